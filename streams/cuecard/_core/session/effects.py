@@ -6,6 +6,7 @@ from datetime import date
 from msgspec import Struct, field
 
 from cuecard._core.events import Speaker
+from cuecard._core.history import Message
 from cuecard._core.local_time import Zone
 from cuecard._core.memory.records import Owner, Write
 from cuecard._core.outputs import DeadLetterReason, Output
@@ -57,6 +58,13 @@ class Emit:
 @dataclass(frozen=True, slots=True)
 class Remember:
     write: Write
+
+
+@dataclass(frozen=True, slots=True)
+class RecordTurns:
+    """Compaction has taken these out of the history, or cut them short."""
+
+    messages: list[Message]
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +121,7 @@ Effect = (
     | Search
     | Emit
     | Remember
+    | RecordTurns
     | Preload
     | LoadProfile
     | Summarise

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from cuecard._core.digest import digest
 from cuecard._core.history import Change, Compacted, Completed, CompletionData, HudRaised, shared_text
 from cuecard._core.outputs import Output
-from cuecard._core.session.effects import Effect, Emit, Summarise
+from cuecard._core.session.effects import Effect, Emit, RecordTurns, Summarise
 from cuecard._core.session.memory_writer import MemoryWriter
 from cuecard._core.session.state import Session
 from cuecard._core.settings import BACKGROUND
@@ -24,6 +24,7 @@ def absorb(
         match change:
             case Compacted():
                 yield emit(session, "compaction", change.data, now)
+                yield RecordTurns(change.removed)
                 yield from MemoryWriter(session).keep_removed(change.removed)
                 yield Summarise()
             case HudRaised():

@@ -1,17 +1,27 @@
 """A session's state as JSON, for `GET /v1/sessions/{id}`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from cuecard._core import history
 from cuecard._core.events import ROLE_OF
+from cuecard._core.memory.records import Hit
 from cuecard._core.secrets.finding import Line
 from cuecard._core.session import card, secrets
+from cuecard._core.session.live_card import LiveCard
 from cuecard._core.session.state import SPEAKERS, Session
 from cuecard._core.timestamps import format_time
 
 _RECENT_TURNS = 30
 _TURN_CHARS = 600
+
+
+class Searched(Protocol):
+    hits: list[Hit]
+    near_misses: list[Hit]
+
+    def describe(self) -> dict[str, Any]: ...
 
 
 def summary(session: Session) -> dict[str, Any]:
@@ -29,13 +39,11 @@ def summary(session: Session) -> dict[str, Any]:
     }
 
 
-def report(session: Session) -> dict[str, Any]:
+def report(session: Session, searches: Iterable[Searched] = ()) -> dict[str, Any]:
     rules = session.rules
     info, context, journal, settings = session.info, session.context, session.journal, rules.settings
     changed = context.changed | {"memories": max(session.prefetch[s].hits_at or 0 for s in SPEAKERS)}
-    hits = card.first_distinct(card.prefetched_hits(session), settings.search_limit)
-    # Reading the card itself would cut a debounce short, and count as the agent's read.
-    text, _ = card.render(session, hits, card.SECTIONS, "detailed")
+    now = LiveCard(session)
     return summary(session) | {
         "parent_session_id": info.parent_id,
         "ended_at": None if info.ended is None else format_time(info.ended),
@@ -44,7 +52,7 @@ def report(session: Session) -> dict[str, Any]:
         "page": context.page or None,
         "user": context.user or None,
         "custom": context.custom,
-        "memories": [hit.found() for hit in hits],
+        "memories": [hit.found() | {"on_card": now.shows(hit)} for hit in now.hits],
         "pending": session.pending,
         "changed_at": {name: format_time(when) for name, when in changed.items() if when},
         "last_search": {
@@ -58,7 +66,9 @@ def report(session: Session) -> dict[str, Any]:
             "tools_registered": journal.tools_registered,
             "prompt_augmented": journal.prompt_augmented,
             "tool_calls": journal.tool_calls,
-            "card": text if info.ended is None else None,
+            "card": now.text,
+            "on_card": [{"scope": scope, "id": memory_id} for scope, memory_id in now.shown],
+            "searches": [_marked(search, now) for search in searches],
             "profile": card.profile_lines(session),
             "transcript": _transcript(session),
             "timeline": journal.outputs,
@@ -74,6 +84,14 @@ def report(session: Session) -> dict[str, Any]:
             },
         },
     }
+
+
+def _marked(search: Searched, now: LiveCard) -> dict[str, Any]:
+    described = search.describe()
+    for name, hits in (("hits", search.hits), ("below_cut", search.near_misses)):
+        for entry, hit in zip(described[name], hits, strict=True):
+            entry["on_card"] = now.shows(hit)
+    return described
 
 
 def _transcript(session: Session) -> list[dict[str, Any]]:

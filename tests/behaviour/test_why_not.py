@@ -3,10 +3,11 @@
 import random
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.api import ENDED, Api, said, started, turn, unique
+from tests.support.api import ENDED, Api, eventually, said, started, turn, unique
 
 DOG = "The dog is called Marmalade."
 ASKS_DOG = "What is my dog called?"
@@ -150,7 +151,8 @@ def test_an_earlier_search_and_an_ended_call_have_nothing_on_the_card(api, user)
 
 def test_whose_memories_were_not_searched(api, user):
     [dog] = api.remember(DOG, user_id=user)
-    assert api.remember(DOG, user_id=(stranger := unique("user"))) == [dog]
+    stranger = unique("user")
+    assert api.remember(DOG, user_id=stranger) == [dog]
     nobody, other = (
         calling(api, None, said(ASKS_DOG)),
         calling(api, stranger, said(ASKS_DOG)),
@@ -219,6 +221,52 @@ def test_global_memories_and_an_id_that_two_owners_use(own_server, user):
         why(call, "1", "under_threshold", scope="user")
         why(call, "2", "other_subject")
         why(call, "3", "under_threshold")
+
+
+def test_any_worker_answers_for_any_owner_and_for_a_large_knowledge_base(new_server, kafka_settings):
+    first, second = (Api(new_server(**kafka_settings).start().url) for _ in range(2))
+    with first.http, second.http:
+        for start in range(0, 2100, 100):
+            first.remember(*(f"Refund {n} takes a week." for n in range(start, start + 100)), scope="global")
+        [far] = first.remember("Gulls nest on cliffs.", scope="global")
+        for user in ("ada", "bo", "cy", "di"):
+            _, breed = first.remember(DOG, "The dog is a brown spaniel.", user_id=user)
+            call = calling(first, user, said(ASKS_DOG), search_limit=1)
+            for api in (first, second):
+                why(api.call(call.id), breed, "below_cut")
+        why(
+            second.call(calling(first, None, said("How long does a refund take?")).id), far, "under_threshold"
+        )
+
+
+def test_too_many_questions_at_once_are_refused(new_server, user):
+    api = Api(new_server(max_queued_searches=1).start().url)
+    with api.http, ThreadPoolExecutor(16) as pool:
+        _, bill = api.remember(DOG, "Invoices go to the accounts address.", user_id=user)
+        call = calling(api, user, said(ASKS_DOG))
+        eventually(
+            lambda: 429 in pool.map(lambda _: call.get("/why-not", memory=bill).status_code, range(32))
+        )
+        eventually(lambda: call.get("/why-not", memory=bill).is_success)
+
+
+def test_a_recorded_card_is_explained_against_the_memories_as_they_are_now(own_server, user):
+    api = Api(own_server(keep_calls_days=1, end_grace_s=0).url)
+    with api.http:
+        walks = "The dog likes long walks by the river, through the woods and over the hills. " * 6
+        dog, long, bill = api.remember(DOG, walks, "Invoices go to the accounts address.", user_id=user)
+        call = calling(api, user, said(ASKS_DOG, turn_id="a"), card_tokens=200)
+        call.send(said("Charge my card 4111 1111 1111 1111 for it.", turn_id="b")).card()
+        call.send(ENDED)
+        eventually(lambda: call.get().status_code == 404)
+        [later] = api.remember("The dog answers to Marmy.", user_id=user)
+        why(call, dog, "on_card", card=1)
+        assert "card_tokens" in why(call, long, "over_budget", card=1)
+        assert "as they are now" in why(call, bill, "under_threshold", card=1)
+        why(call, later, "stored_later", card=1)
+        why(call, dog, "words_not_kept", card=2)
+        for params in ({"card": 3}, {"card": 1, "call": "another"}, {}):
+            assert call.get("/why-not", memory=dog, **params).status_code == 404
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def read_until(process, text):
 def test_watch_keeps_both_calls_open_to_the_inspector_until_ctrl_c(server, api):
     with watch("--url", server.url) as demo:
         try:
-            links = re.findall(r"(\S+)/#session=(\S+)", read_until(demo, "Ctrl-C"))
+            links = re.findall(r"Watch it at (\S+)/\?session=(\S+)", read_until(demo, "Ctrl-C"))
             calls = [api.call(unquote(name)) for url, name in links if url == server.url]
             assert [call.read()["status"] for call in calls] == ["ended", "active"]
         finally:
@@ -109,10 +109,25 @@ def test_watch_keeps_both_calls_open_to_the_inspector_until_ctrl_c(server, api):
     assert [call.get().status_code for call in calls] == [404, 404]
 
 
+def test_watch_ends_on_a_finished_call_that_can_be_reviewed(run):
+    with watch() as demo:
+        try:
+            shown = read_until(demo, "Ctrl-C")
+            url, name = re.findall(r"(\S+)/\?session=(\S+)", shown)[-1]
+            review = run(*re.search(r"cuecard (inspect .*)", shown)[1].split()).stdout
+            why = run("inspect", name, "--why-not", "loyalty points", "--url", url).stdout
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert demo.returncode == 0
+    assert f"Call {name}: ended" in review
+    assert review.index("will turn up?") < review.index("Card 1") < review.index("Order 4471")
+    assert "Not on the card (under_threshold)" in why
+
+
 def test_a_killed_demo_leaves_no_server(temporary):
     with watch() as demo:
         try:
-            url = re.search(r"(\S+)/#session=", read_until(demo, "#session="))[1]
+            url = re.search(r"(\S+)/\?session=", read_until(demo, "?session="))[1]
             with Api(url).http as http:
                 assert http.get("/readyz").is_success
             [server], folders = psutil.Process(demo.pid).children(), temporary()

@@ -11,7 +11,7 @@ _MODULES = {
     "demo": "demo.command",
     "serve": "serve",
     "replay": "replay",
-    "inspect": "inspect",
+    "inspect": "inspect.command",
     "memories": "memories",
     "dead-letters": "dead_letters",
     "backup": "serve",

@@ -47,9 +47,9 @@ async def _run(url: str | None, broker: str | None, watch: bool, api_key: str | 
     ):
         base = str(URL(address.strip()).with_user(None)).rstrip("/")
 
-        async def show_inspector(session_id: str) -> None:
-            link = f"{base}/#session={quote(session_id, safe='')}"
-            say(("  Watch it at ", "dim"), (link, "underline"))
+        async def show_inspector(session_id: str, lead: str = "Watch it at") -> None:
+            link = f"{base}/?session={quote(session_id, safe='')}"
+            say((f"  {lead} ", "dim"), (link, "underline"))
             say()
             if sys.stdout.isatty():
                 threading.Thread(target=_open, args=[link], daemon=True).start()
@@ -60,7 +60,15 @@ async def _run(url: str | None, broker: str | None, watch: bool, api_key: str | 
         try:
             await story.play(base if url else f"a real server on {'Kafka' if broker else 'SQLite'}")
             if watch:
-                say(("Still running, so you can type as the caller in the inspector. Ctrl-C stops.", "bold"))
+                finished, is_recorded = await story.finished_call()
+                say()
+                say(("4. Review the first call, and ask why a memory was not on a card.", "bold"))
+                say()
+                if not is_recorded:
+                    say(("  This server keeps no cards. Set keep_calls_days to step through them.", "yellow"))
+                say(("  In a terminal: ", "dim"), f"cuecard inspect {finished} --transcript --url {base}")
+                await show_inspector(finished, "Review it at")
+                say(("Still running, so you can look around and type as the caller. Ctrl-C stops.", "bold"))
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.Event().wait()
                 task.uncancel()

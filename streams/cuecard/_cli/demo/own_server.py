@@ -34,7 +34,7 @@ async def own_server(broker: str | None) -> AsyncIterator[str]:
         for name, value in os.environ.items()
         if not name.upper().startswith("CUECARD_") or name.upper().startswith(_INHERITED)
     }
-    variables |= {"CUECARD_PORT": str(port), "CUECARD_LOG_LEVEL": "error"}
+    variables |= {"CUECARD_PORT": str(port), "CUECARD_LOG_LEVEL": "error", "CUECARD_KEEP_CALLS_DAYS": "1"}
     if broker:
         prefix = f"cuecard-demo-{secrets.token_hex(6)}"
         variables |= {"CUECARD_BROKER": broker, "CUECARD_TOPIC_PREFIX": prefix, "CUECARD_PARTITIONS": "1"}

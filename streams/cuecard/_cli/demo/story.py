@@ -100,6 +100,12 @@ class Story:
         )
         say(("✓ ", "green"), "The second call recalled who she is, and put her correction first.")
 
+    async def finished_call(self) -> tuple[str, bool]:
+        """The first call's id, and whether the server has recorded its cards."""
+        first = self._calls[0].id
+        record = await self._remote.find("calls", first)
+        return first, bool(record and record["cards"])
+
     async def erase(self) -> None:
         try:
             await self._remote.call("DELETE", "users", self._user_id)

@@ -27,6 +27,7 @@ Reason = Literal[
     "gated",
     "under_threshold",
     "not_searched",
+    "words_not_kept",
     "other_feature",
     "expired",
     "stored_later",
@@ -37,6 +38,7 @@ Reason = Literal[
     "unknown",
 ]
 _QUOTED_CHARS = 80
+_NOT_KEPT = "The words of a search for this card were masked, sensitive or erased, and are not on record."
 _AS_NOW = " The search was run again on the memories as they are now."
 
 
@@ -138,22 +140,34 @@ def before_searching(facts: CardFacts, memory_id: str, held: Held, now: float) -
 def after_searching(facts: CardFacts, owner: Owner, memory: Memory, reruns: Sequence[Rerun]) -> Verdict:
     is_found = any(_place(run.entries, owner, memory) for run in reruns)
     if memory.id in facts.found and memory.id not in facts.shown:
-        budget = "A search found it, but the card ran out of card_tokens. Raise that, or send less context."
-        profile = "It belongs in the profile, which ran out of room. Raise profile_tokens, or pin it."
-        return Verdict("over_budget", budget if is_found else profile)
+        return _over_budget(facts, owner, is_found)
     if memory.id in facts.overridden and owner.scope == "user" and not is_found:
         return Verdict(
             "replaced", "A `user` event of this call gave that detail afresh, and it shows instead."
         )
+    if not reruns and facts.lookups:
+        return Verdict("words_not_kept", f"{_NOT_KEPT} So it can't be run again.")
     if not reruns:
         advice = " A user's pinned memories show without a search." * (owner.scope == "user")
         why = f": {facts.unsearched}" if facts.unsearched else ""
         return Verdict("not_searched", f"Nothing was searched for this card{why}.{advice}")
     verdicts = (_in_search(facts, owner, memory, run, reruns) for run in reruns)
     reason, detail = min(verdicts, key=lambda verdict: get_args(Reason).index(verdict.reason))
+    if len(reruns) < len(facts.lookups):
+        detail += f" {_NOT_KEPT}"
     if facts.unsearched:
         detail += f" The caller's latest words were not searched: {facts.unsearched}."
     return Verdict(reason, detail + _AS_NOW * (facts.at is not None))
+
+
+def _over_budget(facts: CardFacts, owner: Owner, is_found: bool) -> Verdict:
+    if is_found or owner.scope != "user":
+        detail = "A search found it, but the card ran out of card_tokens. Raise that, or send less context."
+    elif facts.at is None or not facts.lookups:
+        detail = "It belongs in the profile, which ran out of room. Raise profile_tokens."
+    else:  # a search may have found it then
+        detail = "It was meant for the card, and didn't fit. Raise profile_tokens, or else card_tokens."
+    return Verdict("over_budget", detail)
 
 
 def _in_search(facts: CardFacts, owner: Owner, memory: Memory, run: Rerun, every: Sequence[Rerun]) -> Verdict:
@@ -200,6 +214,8 @@ def _found_now(facts: CardFacts, entry: Hit, search: str, every: Sequence[Rerun]
             f"It scores {entry.score:.2f} in {search}, but the card's searches share its places, and "
             f"they were taken. Raise search_limit from {limit}.",
         )
+    if facts.at is None:
+        return Verdict("changed", f"It is found by {search} now: the memories changed after that search ran.")
     return Verdict(
         "changed",
         f"It is found by {search} now, and was not then: it or its rivals have changed. "
@@ -228,15 +244,15 @@ def _unmatched(trial: Trial, lookup: Lookup, search: str) -> Verdict:
     if trial.matches_without_subject:
         return Verdict(
             "other_subject",
-            f"{similarity}, but the call is about another topic than its own. Check its topic.",
+            f"{similarity}, but its topic is not what the call is about.",
         )
     if trial.is_small_talk:
         return Verdict("gated", f"{similarity}, but those words were judged small talk, which finds nothing.")
     if trial.passes_threshold:
         return Verdict(
             "gated",
-            f"{similarity}, which passes similarity_threshold ({lookup.threshold:g}). But none of its owner's "
-            "memories matched well enough to rule out chance, so the search was judged off topic. "
+            f"{similarity}, which passes similarity_threshold ({lookup.threshold:g}). But none of its "
+            "owner's memories matched well enough to rule out chance, so the search was judged off topic. "
             "Word it as callers speak, or lower the threshold.",
         )
     return Verdict(

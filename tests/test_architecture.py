@@ -10,7 +10,7 @@ import pytest
 
 SOURCE = Path(__file__).parents[1] / "streams" / "cuecard"
 # Each layer may import those before it.
-LAYERS = ["_log", "_memory", "_sessions", "_partition", "_worker"]
+LAYERS = ["_log", "_memory", "_sessions", "_calls", "_partition", "_worker"]
 BASE = {"_core", "_config", "_telemetry"}
 WORKER = BASE | set(LAYERS)
 OWN = {
@@ -23,6 +23,7 @@ OWN = {
     "_platforms": {"_core"},
     "_memory": BASE | {"_log", "_recall", "_search"},
     "_sessions": BASE | {*LAYERS[:2], "_search", "models"},
+    "_calls": BASE | set(LAYERS[:3]),
     "_partition": BASE | set(LAYERS[:3]),
     "_worker": WORKER | {"_platforms", "_search", "tools"},
     "_embedded": WORKER,

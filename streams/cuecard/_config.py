@@ -103,6 +103,8 @@ class Config(SessionSettings, Limits):
     """How long a cleared session's id is kept, so that stragglers don't open it again."""
     retention_days: Annotated[float, Field(gt=0)] = 7
     """How long events and dead letters are kept, and erased bytes in Kafka if its brokers allow."""
+    keep_calls_days: Annotated[float, Field(gt=0, le=36500)] | None = None
+    """How long the [record of an ended call](calls.md) is kept. Unset, calls aren't recorded."""
 
     placeholder_user_ids: _Names = Field(default=list(PLACEHOLDER_USER_IDS))
     """Ids that telephony gives to withheld callers, in any letter case. An event with one names no user."""

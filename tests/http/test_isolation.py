@@ -106,6 +106,9 @@ CASES = [
     Case("GET", "/v1/dead-letters", READS),
     Case("GET", "/v1/sessions", READS),
     Case("GET", SESSION, READS),
+    *(Case("GET", "/v1/calls", READS, query=query) for query in ("", "user_id=ID", "session_id=ID-past")),
+    Case("GET", "/v1/calls/{id}", READS),
+    Case("GET", "/v1/calls/{id}", READS, variant="past"),
     Case("GET", f"{SESSION}/context", READS, query="query=bees&wait_ms=20000"),
     Case("GET", f"{SESSION}/history", READS),
     Case("GET", f"{SESSION}/stream", READS),
@@ -169,13 +172,17 @@ class Tenant(Api):
             said(f"I keep my bees at {name}"),
             said(f"A stray line from {name}", user_id="someone else"),
         ).card()
+        past = self.call(f"{id}-past", user_id=id)
+        past.send(started(platform=name, settings={"end_grace_s": 0}), said(f"Bye, {name}")).card()
+        past.send(ENDED)
+        eventually(lambda: past.get().status_code == 404 and f"Bye, {name}" in self.texts(id))
         eventually(lambda: self.dead_letters(id))
         return self
 
     def holdings(self, id):
         """Read from the rows, and by a search too, since its index is kept apart."""
         sessions = [self.call(id).get(), self.call(id).get("/history"), self.call(f"{id}-child").get()]
-        lists = [self.ok("GET", f"/v1/{kind}") for kind in ("sessions", "memories", "dead-letters")]
+        lists = [self.ok("GET", f"/v1/{kind}") for kind in ("sessions", "memories", "dead-letters", "calls")]
         found = self.search("bees", user_id=id, project_id=id, threshold=-1, limit=20)
         return [answer.json() for answer in sessions], lists, found
 
@@ -192,7 +199,9 @@ class Tenant(Api):
 
         if case.deliver:
             return self.deliver(case, id, self)
-        path = re.sub(r"\{\w+\}", case.name, case.route.replace("{id}", "ID"))
+        path = re.sub(
+            r"\{\w+\}", case.name, case.route.replace("{id}", "ID-past" if case.variant == "past" else "ID")
+        )
         headers = {
             "Authorization": f"Bearer {self.key}",
             **{name: filled(value) for name, value in case.headers},
@@ -226,7 +235,9 @@ def new_tenant(tmp_path_factory):
     hook = '[[webhooks]]\nplatform = "{0}"\ntenant = "{1}"\nsecret = "{0}-{1}"\n'
     (file := folder / "cuecard.toml").write_text("".join(hook.format(p, n) for p in PLATFORMS for n in names))
     with (
-        Server(folder / "data", api_keys=keys, env={"CUECARD_CONFIG": str(file)}) as server,
+        Server(
+            folder / "data", api_keys=keys, keep_calls_days=1, env={"CUECARD_CONFIG": str(file)}
+        ) as server,
         httpx.Client(base_url=server.url, timeout=60) as http,
     ):
         yield lambda: Tenant(http, names.pop())

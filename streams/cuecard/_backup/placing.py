@@ -11,6 +11,7 @@ from enum import Enum, auto
 from operator import itemgetter
 
 from cuecard._backup.file import Row
+from cuecard._core.calls import rows as call_rows
 from cuecard._core.digest import digest
 from cuecard._core.errors import StartupError
 from cuecard._core.memory import membership
@@ -28,6 +29,7 @@ _NAMED_ROW: Codec[tuple[str, str]] = Codec(tuple[str, str])
 class Kind(Enum):
     OWNED = auto()
     SESSION = auto()
+    CALL = auto()
     MEMBERSHIP = auto()
     POINTER = auto()
     """A link or a reminder, which stays with the row that it names."""
@@ -43,6 +45,8 @@ class Kind(Enum):
 
 _BY_GROUP = dict.fromkeys(OWNER_PREFIXES, Kind.OWNED) | {
     storage.PREFIX: Kind.SESSION,
+    call_rows.PREFIX: Kind.CALL,
+    call_rows.LINKS: Kind.POINTER,
     "in/": Kind.MEMBERSHIP,
     "from/": Kind.POINTER,
     "due/": Kind.POINTER,
@@ -120,6 +124,9 @@ def split(
             case Kind.SESSION:
                 head = _HEAD.get(lookup, group, "head")
                 key = head.id if head else None
+            case Kind.CALL:
+                call = call_rows.HEAD.get(lookup, group, "head")
+                key = call.session_id if call else None
             case Kind.MEMBERSHIP:
                 rest = group.removeprefix("in/")
                 key = rest if rest.startswith(OWNER_PREFIXES) else collections.get(rest.partition("/")[0])

@@ -121,9 +121,9 @@ class Settled:
                 self._sessions.erase(subject, logged)
             case Retire():
                 self._sessions.drop_hits(operation)
-            case Merge(tenant, user_id):
+            case Merge():
                 self._memories.merge(operation, logged)
-                self._sessions.step_sessions_of([Owner(tenant, "user", user_id)], operation)
+                self._sessions.merge(operation, logged)
             case Write():
                 model = TEXT.get(self.rows, "meta", "model")
                 if any(memory.model != model for memory in operation.memories):

@@ -19,6 +19,7 @@ from cuecard._http.mcp import McpEndpoint
 from cuecard._http.problems import explain
 from cuecard._http.routes import (
     agents,
+    calls,
     cards,
     collections,
     events,
@@ -37,7 +38,18 @@ def build_api() -> FastAPI:
         docs_url=None, redoc_url=None, redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )  # fmt: skip
-    for family in (cards, sessions, events, memories, collections, agents, webhooks, operations, pages):
+    for family in (
+        cards,
+        sessions,
+        events,
+        memories,
+        calls,
+        collections,
+        agents,
+        webhooks,
+        operations,
+        pages,
+    ):
         api.router.routes += family.router.routes
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         api.add_exception_handler(kind, explain)

@@ -10,7 +10,7 @@ from cuecard._core.events import Event
 from cuecard._core.ignored import first_few, unknown_fields
 from cuecard._core.limits import Limits
 from cuecard._core.memory.erasure import session_subject
-from cuecard._core.memory.records import OPERATION, Erase, Merge, Operation, Owner, Retire, Write
+from cuecard._core.memory.records import OPERATION, Erase, Merge, Operation, Retire, Write
 from cuecard._core.parsing import check_event_size, decode_json, parse_event
 from cuecard._core.rows import Codec, UnknownFormat
 from cuecard._core.session.context import Rejected
@@ -19,7 +19,7 @@ from cuecard._core.session.secrets import known_with
 from cuecard._log.progress import Progress
 from cuecard._log.records import MEMORY_TOPIC, Offsets, PendingOutput, Record
 from cuecard._log.requests import AwaitOffsets
-from cuecard._log.shares import Shares
+from cuecard._log.shares import Shares, paced
 from cuecard._log.staged_rows import StagedRows
 from cuecard._log.tasks import Tasks
 from cuecard._memory.erasure import Broadcast, KnowsSession
@@ -122,11 +122,16 @@ class Partition:
         self._swept, now = time.monotonic(), self.progress.clock.now()
         self.memories.forget_listing()
         self.sessions.drop_idle_redactors()
+        self.tasks.start(self._expire_calls(now))
         for group, name in reminders.due(self.rows, now):
             if group == erasure.CLOSED:
                 erasure.forget_closed(self.rows, name, now)
             else:
                 self.memories.expire(group, name, now)
+
+    async def _expire_calls(self, now: float) -> None:
+        async for _ in paced(self.sessions.recorder.calls.expire(now)):
+            pass
 
     async def knows_session(self, request: KnowsSession) -> bool:
         await self.progress.wait_for_offsets({}, latest=True)
@@ -162,9 +167,9 @@ class Partition:
                 self.erased.append(subject)
             case Retire():
                 self.sessions.drop_hits(operation)
-            case Merge(tenant, user_id):
+            case Merge():
                 self.memories.merge(operation, logged)
-                self.sessions.step_sessions_of([Owner(tenant, "user", user_id)], operation)
+                self.sessions.merge(operation, logged)
             case Write(owner):
                 self.reembedding.notice(operation)
                 folded = self.memories.write(operation, logged)

@@ -10,6 +10,11 @@ from math import inf
 from typing import NamedTuple
 
 from cuecard._core import history
+from cuecard._core.calls.recorder import keeps
+from cuecard._core.calls.records import Items
+from cuecard._core.calls.records import Turn as RecordedTurn
+from cuecard._core.calls.sealing import turn_name, turns_of
+from cuecard._core.calls.words import Words, told_in
 from cuecard._core.digest import digest
 from cuecard._core.events import SessionEnded, Turn
 from cuecard._core.forgetting.requests import is_one_turn
@@ -17,7 +22,7 @@ from cuecard._core.forgetting.standing_requests import survivors
 from cuecard._core.forgetting.stored import Forgetting
 from cuecard._core.memory.erasure import user_subject
 from cuecard._core.memory.records import Write
-from cuecard._core.session.effects import Remember
+from cuecard._core.session.effects import RecordTurns, Remember
 from cuecard._core.session.hosted import Standing
 from cuecard._core.session.inputs import ForgetAsked, Input
 from cuecard._core.session.policy import Policy
@@ -35,6 +40,8 @@ class Left(NamedTuple):
     writes: list[Write]
     forgetting: list[Forgetting]
     """Requests that earlier calls' memories have to hear of."""
+    turns: list[RecordedTurn]
+    """For the call's record, if it is to have one."""
 
 
 class _Said(NamedTuple):
@@ -47,10 +54,15 @@ def replay(report: Report, info: SessionInfo, standing: Standing, policy: Policy
     session = _session(info, standing, policy)
     timed = next((line.at for line in report.lines if line.at), None)
     at, writes = report.started or timed or standing.opened or now, list[Write]()
+    compacted: Items = {}
 
     def take(input: Input) -> None:
         # A platform whose clock runs ahead must not outlast an erasure that follows the report.
-        writes.extend(e.write for e in step(session, input, min(at, now)) if isinstance(e, Remember))
+        for effect in step(session, input, min(at, now)):
+            if isinstance(effect, Remember):
+                writes.append(effect.write)
+            elif isinstance(effect, RecordTurns) and keeps(session):
+                compacted.update({turn_name(m.seq): Words(session).turn(m) for m in effect.messages})
 
     turns = [] if report.reached_machine else _whole_turns(_timed(report, standing, at))
     for line, at, hide in turns:
@@ -67,7 +79,9 @@ def replay(report: Report, info: SessionInfo, standing: Standing, policy: Policy
     # This call's own requests were played above, each in its place.
     others = [asked for asked in standing.requests if asked.call != digest(info.id)]
     writes = [Write(w.owner, tuple(survivors(user, w.memories, others)), w.withdrawn) for w in writes]
-    return Left(session, writes, session.pending_memories.forgetting)
+    told = (each for write in writes for each in told_in(write))
+    said = list(turns_of(session, compacted, told)) if keeps(session) else []
+    return Left(session, writes, session.pending_memories.forgetting, said)
 
 
 def _timed(report: Report, standing: Standing, at: float) -> Iterator[_Said]:

@@ -4,9 +4,9 @@ import asyncio
 import time
 from itertools import chain, zip_longest
 
+from cuecard._core.calls.recorder import Served, keeps
 from cuecard._core.digest import digest
 from cuecard._core.errors import NotFound, Overloaded, Unavailable
-from cuecard._core.memory.records import Hit
 from cuecard._core.session import card, searching
 from cuecard._core.session.effects import Lookup
 from cuecard._core.session.inputs import Used
@@ -14,6 +14,7 @@ from cuecard._core.session.prefetch import Prefetch
 from cuecard._core.session.profile import Profile
 from cuecard._core.session.state import Session
 from cuecard._memory.search import MemorySearch
+from cuecard._memory.search_result import SearchResult
 from cuecard._sessions.live_session import LiveSession
 from cuecard._sessions.reads import find
 from cuecard._sessions.requests import Json, ReadCard
@@ -26,7 +27,12 @@ async def read_card(request: ReadCard, table: SessionTable, search: MemorySearch
     live = await find(request.ref, table)
     if request.as_tool:
         table.step(live, Used("getContext"))
-    answer, waited = live.cards.get(request.options), False
+        table.recorder.note_tool(
+            live.session, "getContext", {"query": request.options.query}, table.progress.clock.now()
+        )
+    # A card is recorded as it is made, and a tool's has to be each time.
+    is_fresh = request.as_tool and keeps(live.session)
+    answer, waited = None if is_fresh else live.cards.get(request.options), False
     if answer is None:
         answer, waited = await _compose(request, live, table, search)
     state = "pending" if answer["pending"] else "waited" if waited else "fresh"
@@ -63,11 +69,17 @@ async def _compose(
 
     held = card.prefetched_hits(session) if route.prefetched else []
     if deeper and results and results[-1] is not None:
-        held = [*results[-1], *held]
-    asked = (results[0] if route.search and results else None) or []
+        held = [*results[-1].hits, *held]
+    asked = results[0].hits if route.search and results and results[0] else []
     hits = card.first_distinct(filter(None, chain(*zip_longest(asked, held))), limit)
     pending = None in results or _is_pending(session, route)
-    text, shown = card.render(session, hits, route.sections, options.form)
+    layout = card.lay_out(session, hits, route.sections, options.form)
+    text, shown = card.text_of(layout), card.hits_in(layout, "memories")
+    if keeps(session):
+        behind = [*(live.latest_searches() if route.prefetched else ()), *filter(None, results)]
+        found = [*asked, *held, *(session.profile.entries if "profile" in route.sections else ())]
+        served = Served("tool" if request.as_tool else "read", layout, found, behind, pending)
+        table.recorder.note_card(session, served, table.progress.clock.now())
     answer = {
         "text": text,
         "memories": [hit.found() for hit in shown],
@@ -99,13 +111,13 @@ async def _await_prefetch(live: LiveSession, table: SessionTable, route: card.Ro
 
 async def _search(
     lookup: Lookup, live: LiveSession, table: SessionTable, search: MemorySearch
-) -> list[Hit] | None:
+) -> SearchResult | None:
     try:
         found = (await search.query(lookup, "query")).for_session(table.rows)
     except (Unavailable, Overloaded):
         return None
     live.log_search(found)
-    return found.hits
+    return found
 
 
 def _open(live: LiveSession) -> Session:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cuecard._core.events import Speaker
+from cuecard._core.session.card import speakers_heard
 from cuecard._core.session.inputs import Input
 from cuecard._core.session.state import Session
 from cuecard._memory.embedding_queue import Embedding
@@ -39,6 +40,14 @@ class LiveSession:
         if self.searches is None:
             self.searches = deque(maxlen=_SEARCHES_SHOWN)
         self.searches.append(search)
+
+    def latest_searches(self, *speakers: Speaker) -> list[SearchResult]:
+        """Those whose hits the session holds, as far as this worker ran them. By default, a card's."""
+        latest = {search.trigger: search for search in self.searches or ()}
+        sides = self.session.prefetch
+        return [
+            latest[s] for s in speakers or speakers_heard(self.session) if s in latest and sides[s].wanted
+        ]
 
 
 Deliver = Callable[[LiveSession, Input], None]

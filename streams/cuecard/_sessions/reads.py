@@ -3,7 +3,9 @@
 import time
 
 from cuecard._core import history
+from cuecard._core.calls.recorder import Served, keeps
 from cuecard._core.errors import NotFound, Unavailable
+from cuecard._core.memory.erasure import memory_subject
 from cuecard._core.session import stream, stretches
 from cuecard._core.session.distil import Distiller
 from cuecard._core.session.inputs import ForgetAsked, Forgotten, MemoryAdded, Used
@@ -64,6 +66,8 @@ async def note_use(request: requests.NoteUse, table: SessionTable) -> SessionInf
     live = await find(request.ref, table)
     if request.tool or request.augmenting:
         table.step(live, Used(request.tool, request.augmenting))
+    if request.tool:
+        _note_tool(table, live, request.tool)
     return live.session.info
 
 
@@ -74,16 +78,22 @@ async def remember_note(request: requests.RememberNote, table: SessionTable, rou
     if distiller.owner is None or stretches.is_private(
         live.session, table.progress.clock.now(), is_speech=True
     ):
+        _note_tool(table, live, "remember")
         return False
     note = distiller.note(request.text, request.kind, request.key, table.progress.clock.now())
     (outcome,) = await router.ask(WriteMemories(distiller.owner, [note], explains=True))
     table.step(live, MemoryAdded())
+    if not live.gone:
+        subject = memory_subject(distiller.owner.group, outcome if isinstance(outcome, str) else outcome[0])
+        arguments = {"text": note.text, "kind": note.kind, "key": note.key}
+        table.recorder.note_tool(live.session, "remember", arguments, note.at, subject)
     return isinstance(outcome, str) or outcome[1]
 
 
 async def forget_topic(request: requests.ForgetTopic, table: SessionTable) -> list[str] | None:
     live = await find(request.ref, table)
     table.step(live, Used("forget"))
+    _note_tool(table, live, "forget")
     if not live.session.settings.forget_tool:
         return None
     waiting = live.session.pending_memories.forgetting
@@ -95,6 +105,20 @@ async def forget_topic(request: requests.ForgetTopic, table: SessionTable) -> li
         table.step(live, Forgotten(asked))
         gone += what_went(live.session, asked, rewrites)
     return list(dict.fromkeys(gone))
+
+
+def _note_tool(table: SessionTable, live: LiveSession, name: str) -> None:
+    table.recorder.note_tool(live.session, name, {}, table.progress.clock.now())
+
+
+def _note_pushes(table: SessionTable, live: LiveSession, news: list[Json]) -> None:
+    session = live.session
+    for output in (output for output in news if output["type"] in ("context", "profile")):
+        speaker = output["data"].get("source")
+        found = session.prefetch[speaker].hits if speaker else session.profile.entries
+        searches = live.latest_searches(speaker) if speaker else []
+        served = Served("push", stream.pushed(session, speaker), found, searches, pending=False)
+        table.recorder.note_card(session, served, table.progress.clock.now())
 
 
 async def await_news(request: requests.AwaitNews, table: SessionTable) -> tuple[list[Json], stream.Cursor]:
@@ -109,6 +133,8 @@ async def await_news(request: requests.AwaitNews, table: SessionTable) -> tuple[
         if live or (cursor and any(cursor.contexts.values())):
             session = live.session if live else Session(SessionInfo(ref.tenant, ref.id), table.policy)
             news, cursor = stream.news(session, cursor)
+            if live and not live.gone and keeps(session):
+                _note_pushes(table, live, news)
         cursor = cursor or stream.Cursor()
         if news or time.monotonic() >= deadline:
             return news, cursor

@@ -4,10 +4,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from cuecard._core.calls.recorder import Recorder
+from cuecard._core.calls.rows import CallRows
 from cuecard._core.errors import Unavailable
 from cuecard._core.events import Event, SessionEnded, SessionStarted, Transcript
+from cuecard._core.forgetting.standing_requests import Asked
 from cuecard._core.memory.erasure import cutoff, latest_cutoff, removes, session_subject, user_subject
-from cuecard._core.memory.records import Erase, Owner, Retire
+from cuecard._core.memory.records import Erase, Merge, Owner, Retire
 from cuecard._core.rows import Rows
 from cuecard._core.session import inputs
 from cuecard._core.session.context import Rejected
@@ -21,7 +24,7 @@ from cuecard._core.session.redacting import Redactor
 from cuecard._core.session.state import Session, SessionInfo
 from cuecard._core.session.step import step
 from cuecard._log.progress import Progress
-from cuecard._sessions import erasure, storage
+from cuecard._sessions import erasure, standing_requests, storage
 from cuecard._sessions.effects import EffectRunner
 from cuecard._sessions.live_session import LiveSession
 from cuecard._sessions.timers import Timers
@@ -47,6 +50,7 @@ class SessionTable:
 
     def __post_init__(self) -> None:
         self._live: dict[tuple[str, str], LiveSession] = {}
+        self.recorder = Recorder(CallRows(self.rows))
         for group in self.rows.groups(storage.PREFIX):
             stored = self.rows.scan(group)
             live = LiveSession(*storage.load(stored, self.policy)) if storage.is_whole(stored) else None
@@ -55,6 +59,8 @@ class SessionTable:
             else:
                 _log.warning("dropped a session that had been deleted before", rows=len(stored))
                 storage.delete(self.rows, group)
+                if live:
+                    self.recorder.abandon(live.session)
         self._unsaved: set[LiveSession] = set()
         self._last_erasure = latest_cutoff(self.rows)
         self.redactors: dict[tuple[str, str], Redactor] = {}
@@ -103,6 +109,7 @@ class SessionTable:
                 live = self._empty(live, erased_at)
         if event.sensitive:
             live.searches = None
+            self.recorder.note_event(live.session, event)
         self.trace(event.session_id, "event", type=event.type, id=event.id)
         if isinstance(event, Transcript) and event.speaker == "user" and event.state != "partial":
             live.speech_ended = logged if self.progress.serving and event.text else None
@@ -124,7 +131,7 @@ class SessionTable:
             self.step(live, inputs.Tick(), logged)  # reading the log again, no timer has run
             if not is_over(session, logged) and not reopens:
                 return live
-            self._clear(live, logged)
+            self._finish(live, logged)
         closed = erasure.find_closed(self.rows, event.tenant, event.session_id)
         if closed and not reopens:
             raise Rejected("session_closed", "the session has ended; only session.started opens it again")
@@ -144,6 +151,8 @@ class SessionTable:
         now = self.progress.clock.now() if now is None else now
         try:
             effects = step(live.session, input, now)
+            if not live.gone:
+                self.recorder.note_effects(live.session, effects, now)
             self.effects.perform(live, effects, self.step, self.progress.serving)
         finally:
             if isinstance(input, inputs.Used | inputs.FieldsIgnored):  # which change no card
@@ -158,6 +167,17 @@ class SessionTable:
         for live in self:
             if (live.key[0], live.session.info.user_id) in users:
                 self.step(live, input)
+
+    def merge(self, merge: Merge, logged: float) -> None:
+        guests = [
+            live for live in self if (live.key[0], live.session.info.user_id) == (merge.tenant, merge.user_id)
+        ]
+        self.recorder.calls.merge(merge, logged, [live.session.info.incarnation for live in guests])
+        for live in guests:
+            self.step(live, merge)
+
+    def requests_to_forget(self, tenant: str, user_id: str | None) -> list[Asked]:
+        return standing_requests.find(self.rows, user_subject(tenant, user_id)) if user_id else []
 
     def _stepped(self, live: LiveSession, now: float) -> None:
         self._unsaved.add(live)
@@ -183,7 +203,7 @@ class SessionTable:
         else:
             self.step(live, inputs.Tick(), now)
             if is_over(live.session, now):
-                self._clear(live, now)
+                self._finish(live, now)
 
     def search_now(self, live: LiveSession) -> None:
         """A reader is waiting, so its searches wait for neither a pause nor spare time."""
@@ -229,6 +249,7 @@ class SessionTable:
             elif live.searches and any(search.concerns(subject) for search in live.searches):
                 live.searches = None
         self.drop_hits(Erase(subject))
+        self.recorder.calls.erase(subject)
 
     def drop_idle_redactors(self) -> None:
         """Those whose events never opened a session."""
@@ -277,6 +298,13 @@ class SessionTable:
         self._stepped(fresh, self.progress.clock.now())
         return fresh
 
+    def _finish(self, live: LiveSession, now: float) -> None:
+        info = live.session.info
+        try:
+            self.recorder.seal(live.session, self.requests_to_forget(info.tenant, info.user_id), now)
+        finally:
+            self._clear(live, now)
+
     def _clear(self, live: LiveSession, now: float, seen: RecentIds | None = None) -> None:
         self._discard(live)
         if seen is None and REPORTED in live.session.seen:
@@ -291,6 +319,7 @@ class SessionTable:
         self.redactors.pop(live.key, None)
         self._unsaved.discard(live)
         storage.delete(self.rows, storage.group_of(*live.key))
+        self.recorder.abandon(live.session)
         self.watchers.wake(live.key)
 
     def _halt(self, live: LiveSession) -> None:

@@ -1,5 +1,8 @@
 """What answers each kind of request, on the partition that it is for."""
 
+from cuecard._calls import listing as call_listing
+from cuecard._calls import reading, reports
+from cuecard._calls.requests import KeepReport, ListCalls, ListRemembered, ReadCall, ReadRecordedFacts
 from cuecard._core.secrets.masking import Masker
 from cuecard._log.requests import AwaitOffsets
 from cuecard._memory import collections, erasure, listing, merging, rewriting, writes
@@ -45,6 +48,11 @@ def handlers(runtime: Runtime, search: MemorySearch, masker: Masker) -> Handlers
         collections.CountCollections: lambda r, p: collections.count_here(r, p.memories),
         collections.ListCollection: lambda r, p: collections.list_here(r, p.memories),
         RememberCall: remember_call,
+        ListCalls: lambda r, p: call_listing.list_calls(r, p.sessions),
+        ReadCall: lambda r, p: reading.read_call(r, p.sessions),
+        ReadRecordedFacts: lambda r, p: reading.read_recorded_facts(r, p.sessions),
+        ListRemembered: lambda r, p: reading.list_remembered(r, p.memories),
+        KeepReport: lambda r, p: _keep_report(r, p, runtime),
         listing.ListMemories: lambda r, p: listing.list_memories(r, p.memories),
         listing.ReadMarkdown: lambda r, p: listing.read_markdown(r, p.memories, masker),
         rewriting.FindForgotten: lambda r, p: rewriting.find_forgotten(r, p.memories),
@@ -65,4 +73,9 @@ def handlers(runtime: Runtime, search: MemorySearch, masker: Masker) -> Handlers
 
 async def _settle(partition: Partition, runtime: Runtime) -> None:
     await partition.progress.wait_for_offsets({}, latest=True)
+    await runtime.ownership.checkpoint_now(partition)
+
+
+async def _keep_report(request: KeepReport, partition: Partition, runtime: Runtime) -> None:
+    await reports.keep_report(request, partition.sessions)
     await runtime.ownership.checkpoint_now(partition)

@@ -5,6 +5,11 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
+from msgspec.structs import replace
+
+from cuecard._calls.requests import KeepReport
+from cuecard._core.calls.recorder import sealed
+from cuecard._core.calls.sealing import described
 from cuecard._core.errors import Invalid, Overloaded
 from cuecard._core.parsing import check_id
 from cuecard._core.secrets.finding import Line
@@ -15,7 +20,7 @@ from cuecard._platforms import publication
 from cuecard._platforms.callers import user_of
 from cuecard._platforms.messages import Call, Party, Progress, Report
 from cuecard._platforms.publication import Publication
-from cuecard._platforms.replay import replay
+from cuecard._platforms.replay import Left, replay
 from cuecard._sessions.forgetting import Forgetter
 from cuecard._sessions.requests import SessionRef
 from cuecard._sessions.standing import ReadStanding
@@ -58,12 +63,16 @@ class HostedCalls:
         worker, now = self.worker, time.time()
         call = await self._find(report.call, [], in_full=True)
         standing = call.standing
-        if standing.state in ("reported", "erased"):
+        is_repeat = standing.state == "reported"
+        if standing.state == "erased" or (is_repeat and worker.policy.keep_calls_days is None):
             return
         worker.ingest.admit(self.tenant, 0)
         left = await worker.shares.in_thread(
             self.tenant, partial(replay, report, call.info, standing, worker.policy, now)
         )
+        if is_repeat:  # the record comes last, and may be what failed
+            await self._record(report, left, now)
+            return
         forgetter = Forgetter(worker.router, worker.broadcast, worker.runtime.partitions)
         for request in left.forgetting if left.session.own_scopes else ():
             await forgetter.forget(left.session, request)
@@ -78,8 +87,16 @@ class HostedCalls:
             )
             with contextlib.suppress(Overloaded):  # the call is remembered, and its session times out
                 await worker.ingest.publish(self.tenant, call.ending(report, kept))
+        await self._record(report, left, now)
         # Last, or a long call would use up what its own ending needs.
         worker.quotas.owe_events(self.tenant, len(report.lines))
+
+    async def _record(self, report: Report, left: Left, now: float) -> None:
+        if left.turns and report.is_final:
+            session, started = left.session, min(report.started or now, left.turns[0].logged)
+            head = replace(described(None, session), started=started, platform=self.platform)
+            ref = SessionRef(self.tenant, session.info.id)
+            await self.worker.router.ask(KeepReport(ref, sealed(head, session, now), left.turns))
 
     async def _find(self, call: Call, ids: list[str], *, in_full: bool) -> Publication:
         if not check_id("call id", call.id, self.worker.config):

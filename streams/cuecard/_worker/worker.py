@@ -68,6 +68,7 @@ class Worker:
             extracts_facts=bool(config.models),
             placeholders=config.placeholder_user_ids,
             masker=masker,
+            keep_calls_days=config.keep_calls_days,
         )
         self._trace = Trace(config.trace_session, everything=config.log_level == "debug")
         self._partials = PartialSearchQueue(at_once=max(1, config.embedding_threads - 1))

@@ -53,6 +53,12 @@ def survivors(user: str, memories: Sequence[Memory], requests: Sequence[Asked]) 
     return memories
 
 
+def without_asked(user: str, text: str, asked: Asked) -> str:
+    parts = clauses(text)
+    kept = [part for part in parts if not _is_meant(user, part, asked)]
+    return text if len(kept) == len(parts) else " ".join(kept)
+
+
 def _left(user: str, call: list[Memory], asked: Asked) -> Iterator[Memory]:
     lines = as_lines(call)
     gone: Covered = {}

@@ -19,7 +19,9 @@ class Policy:
         extracts_facts: bool = False,
         placeholders: Iterable[str] = (),
         masker: Masker | None = None,
+        keep_calls_days: float | None = None,
     ) -> None:
+        self.keep_calls_days = keep_calls_days
         self.masker = masker or Masker()
         self.limits = limits
         self.extracts_facts = extracts_facts

@@ -17,6 +17,7 @@ _PUSHED: dict[Speaker, tuple[card.Section, ...]] = {
     "user": ("page", "user", "memories", "custom"),
     "agent": ("memories",),
 }
+_PROFILE: tuple[card.Section, ...] = ("profile",)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,18 +58,27 @@ def news(session: Session, cursor: Cursor | None) -> tuple[list[dict[str, Any]],
     return fresh, Cursor(info.incarnation, emitted, contexts)
 
 
+def pushed(session: Session, speaker: Speaker | None) -> card.Layout:
+    """What a speaker's words found, or with no speaker, the profile."""
+    hits, sections = (session.prefetch[speaker].hits, _PUSHED[speaker]) if speaker else ([], _PROFILE)
+    return card.lay_out(session, hits, sections, "compact", _prefix(session, speaker))
+
+
+def _prefix(session: Session, speaker: Speaker | None) -> str:
+    settings = session.settings
+    return settings.agent_context_prefix if speaker == "agent" else settings.user_context_prefix
+
+
 def _context(session: Session, speaker: Speaker) -> dict[str, Any]:
-    info, side, settings = session.info, session.prefetch[speaker], session.settings
-    prefix = settings.user_context_prefix if speaker == "user" else settings.agent_context_prefix
-    text = card.render_push(session, prefix, side.hits, _PUSHED[speaker])
+    info, side, prefix = session.info, session.prefetch[speaker], _prefix(session, speaker)
+    text = card.text_of(pushed(session, speaker))
     memories = [FoundMemory(**hit.found()) for hit in side.hits]
     data = ContextData(text=text, prefix=prefix, source=speaker, memories=memories)
     return _output(session, "context", (speaker, side.answered, text), side.hits_at or info.active, data)
 
 
 def _profile_text(session: Session) -> str:
-    prefix = session.settings.user_context_prefix
-    return card.render_push(session, prefix, [], ("profile",)) if card.profile_lines(session) else ""
+    return card.text_of(pushed(session, None)) if card.profile_lines(session) else ""
 
 
 def _output(

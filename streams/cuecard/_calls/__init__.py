@@ -1,0 +1,1 @@
+"""Reading call records, live and sealed, from the partitions that hold them."""

@@ -255,16 +255,18 @@ def test_a_recorded_card_is_explained_against_the_memories_as_they_are_now(own_s
     with api.http:
         walks = "The dog likes long walks by the river, through the woods and over the hills. " * 6
         dog, long, bill = api.remember(DOG, walks, "Invoices go to the accounts address.", user_id=user)
+        api.remember({"text": "Refunds take a week.", "id": dog}, scope="global")
         call = calling(api, user, said(ASKS_DOG, turn_id="a"), card_tokens=200)
         call.send(said("Charge my card 4111 1111 1111 1111 for it.", turn_id="b")).card()
         call.send(ENDED)
         eventually(lambda: call.get().status_code == 404)
         [later] = api.remember("The dog answers to Marmy.", user_id=user)
         why(call, dog, "on_card", card=1)
+        why(call, dog, "under_threshold", card=1, scope="global")
         assert "card_tokens" in why(call, long, "over_budget", card=1)
         assert "as they are now" in why(call, bill, "under_threshold", card=1)
         why(call, later, "stored_later", card=1)
-        why(call, dog, "words_not_kept", card=2)
+        assert "4111" not in call.get("/why-not", memory=dog, card=2).json()["detail"]
         for params in ({"card": 3}, {"card": 1, "call": "another"}, {}):
             assert call.get("/why-not", memory=dog, **params).status_code == 404
 

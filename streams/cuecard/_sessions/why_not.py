@@ -62,8 +62,7 @@ class Explainer:
         verdict = why_not.before_searching(facts, memory_id, held, time.time())
         if verdict is None:
             assert memory
-            lookups = [lookup for lookup in facts.lookups if lookup.text]  # a record may lack the words
-            reruns = [await self._rerun(facts, owner, memory_id, lookup) for lookup in lookups]
+            reruns = [await self._rerun(facts, owner, memory_id, lookup) for lookup in facts.lookups]
             verdict = why_not.after_searching(facts, owner, memory, reruns)
         return {
             "on_card": verdict.reason == "on_card",

@@ -1,5 +1,6 @@
 """Picks the view: a list of calls, a live session, a recorded call, one card, or one memory."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -17,6 +18,13 @@ _LISTED = 20
 _View = tuple[Json, Callable[[Json], None]]
 
 
+def _whole_day(_: click.Context, option: click.Parameter, given: str | None) -> str | None:
+    """The server takes only exact times."""
+    if given and re.fullmatch(r"\d{4}-\d\d-\d\d", given):
+        return given + ("T00:00:00Z" if option.name == "since" else "T23:59:59.999Z")
+    return given
+
+
 @click.command()
 @click.argument("session", required=False)
 @click.option("--transcript", is_flag=True, help="The call with its cards, also while its session exists.")
@@ -30,8 +38,12 @@ _View = tuple[Json, Callable[[Json], None]]
 @id_option("--call", "Which of the calls that used this session id. Default: the latest.")
 @id_option("--user", "List this user's calls. With --why-not, whose memory it is.")
 @id_option("--project", "The same, for a project.")
-@click.option("--since", metavar="TIME", help="List calls that started from this date or time on.")
-@click.option("--until", metavar="TIME", help="List calls that started up to this date or time.")
+@click.option(
+    "--since", metavar="TIME", callback=_whole_day, help="List calls that started from this date or time on."
+)
+@click.option(
+    "--until", metavar="TIME", callback=_whole_day, help="List calls that started up to this date or time."
+)
 @click.option("--limit", type=click.IntRange(1), help=f"The most calls to list. Default: {_LISTED}.")
 @click.option("--json", "as_json", is_flag=True, help="The whole answer, as the server gives it.")
 @with_remote

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from cuecard._core.events import Speaker
-from cuecard._core.memory.records import LAST_CALL, Hit, Scope
+from cuecard._core.memory.records import Hit, Scope
 from cuecard._core.session import card, searching
 from cuecard._core.session.card_facts import CardFacts
 from cuecard._core.session.effects import Lookup
@@ -18,17 +17,10 @@ class LiveCard:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.hits = card.first_distinct(card.prefetched_hits(session), session.settings.search_limit)
-        text, self._fitted = card.render(session, self.hits, card.SECTIONS, "detailed")
-        self.text = text if session.info.ended is None else None
-        self._profile = {entry: self._profile_line(entry) for entry in session.profile.entries}
-        lines = {line.removeprefix("   ") for line in text.split("\n")}
-        said = {hit_id for _, hit_id in _memories(self._fitted)}
-        profiled = [
-            entry
-            for entry, line in self._profile.items()
-            if line in lines and not (entry.label == LAST_CALL and entry.memory.id in said)  # "as above"
-        ]
-        self.shown = _memories([*self._fitted, *profiled] if self.text else [])
+        layout = card.lay_out(session, self.hits, card.SECTIONS, "detailed")
+        self.text = card.text_of(layout) if session.info.ended is None else None
+        self._fitted = card.hits_in(layout, "memories")
+        self.shown = _memories([*self._fitted, *card.hits_in(layout, "profile")] if self.text else [])
         """The scope and id of each memory that it quotes."""
 
     def shows(self, hit: Hit) -> bool:
@@ -38,7 +30,7 @@ class LiveCard:
         """`sent` has each speaker's last finished search, where this worker ran it."""
         session, info, settings = self._session, self._session.info, self._session.settings
         lookups = []
-        for speaker in self._speakers():
+        for speaker in card.speakers_heard(session):
             if wanted := session.prefetch[speaker].wanted:
                 last = sent.get(speaker)
                 is_current = last and last.text == wanted.words and not session.prefetch[speaker].pending
@@ -48,7 +40,8 @@ class LiveCard:
         scopes: dict[str, list[Scope]] = {}
         for scope, memory_id in self.shown:
             scopes.setdefault(memory_id, []).append(scope)
-        why, offered = session.prefetch["user"].why, [entry for entry, line in self._profile.items() if line]
+        why, profile = session.prefetch["user"].why, session.profile.entries
+        offered = list(filter(self._has_line, profile))
         is_unsearched = why.startswith(_NOT_SEARCHED) or not lookups
         return CardFacts(
             info.user_id,
@@ -58,19 +51,15 @@ class LiveCard:
             found=[memory_id for _, memory_id in _memories([*self.hits, *offered])],
             shown=list(scopes),
             shown_scopes=scopes,
-            overridden=[entry.memory.id for entry, line in self._profile.items() if not line],
+            overridden=[entry.memory.id for entry in profile if entry not in offered],
             feature=info.feature if settings.use_feature_filter else None,
             is_global_only=settings.search_global_only,
             pending=session.pending,
         )
 
-    def _profile_line(self, entry: Hit) -> str | None:
-        alone = replace(self._session, profile=Profile([entry]))
-        return next(iter(card.profile_lines(alone, self._fitted)), None)
-
-    def _speakers(self) -> list[Speaker]:
-        user, agent = self._session.prefetch["user"].wanted, self._session.prefetch["agent"].wanted
-        return ["user"] if user and agent and user.began > agent.at else ["user", "agent"]
+    def _has_line(self, entry: Hit) -> bool:
+        """Whether a profile's entry is written out, given the room."""
+        return bool(card.profile_lines(replace(self._session, profile=Profile([entry])), self._fitted))
 
 
 def _memories(hits: Iterable[Hit]) -> dict[tuple[Scope, str], None]:

@@ -27,7 +27,6 @@ Reason = Literal[
     "gated",
     "under_threshold",
     "not_searched",
-    "words_not_kept",
     "other_feature",
     "expired",
     "stored_later",
@@ -38,7 +37,6 @@ Reason = Literal[
     "unknown",
 ]
 _QUOTED_CHARS = 80
-_NOT_KEPT = "The words of a search for this card were masked, sensitive or erased, and are not on record."
 _AS_NOW = " The search was run again on the memories as they are now."
 
 
@@ -145,16 +143,13 @@ def after_searching(facts: CardFacts, owner: Owner, memory: Memory, reruns: Sequ
         return Verdict(
             "replaced", "A `user` event of this call gave that detail afresh, and it shows instead."
         )
-    if not reruns and facts.lookups:
-        return Verdict("words_not_kept", f"{_NOT_KEPT} So it can't be run again.")
     if not reruns:
         advice = " A user's pinned memories show without a search." * (owner.scope == "user")
         why = f": {facts.unsearched}" if facts.unsearched else ""
-        return Verdict("not_searched", f"Nothing was searched for this card{why}.{advice}")
+        none = "Nothing was searched for this card" if facts.at is None else "No search can be run again"
+        return Verdict("not_searched", f"{none}{why}.{advice}")
     verdicts = (_in_search(facts, owner, memory, run, reruns) for run in reruns)
     reason, detail = min(verdicts, key=lambda verdict: get_args(Reason).index(verdict.reason))
-    if len(reruns) < len(facts.lookups):
-        detail += f" {_NOT_KEPT}"
     if facts.unsearched:
         detail += f" The caller's latest words were not searched: {facts.unsearched}."
     return Verdict(reason, detail + _AS_NOW * (facts.at is not None))

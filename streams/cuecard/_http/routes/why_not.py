@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from cuecard._calls.requests import ReadRecordedFacts
 from cuecard._core.errors import Invalid
 from cuecard._core.events import Contract
 from cuecard._core.memory.contracts import StoredMemory
@@ -55,6 +56,8 @@ async def explain_memory(request: Request, id: str, asked: Annotated[WhyNotQuery
         raise Invalid.at("owner", "needs scope=user or scope=project")
     if asked.call and not asked.card:
         raise Invalid.at("call", "needs the number of a card")
-    facts = await context.ask(ReadLiveFacts(session))
+    facts = await context.ask(
+        ReadRecordedFacts(session, asked.call, asked.card) if asked.card else ReadLiveFacts(session)
+    )
     explainer = context.worker.explainer
     return reply(await explainer.explain(session.tenant, facts, asked.memory, asked.scope, asked.owner))

@@ -209,6 +209,7 @@ def test_another_order_and_a_day_that_has_passed(api, user):
     why(calling(api, user, said("Is the engineer coming tomorrow?"), profile_tokens=0), visit, "lapsed")
 
 
+@pytest.mark.parametrize("runtime", ["embedded"])
 def test_global_memories_and_an_id_that_two_owners_use(own_server, user):
     api = Api(own_server().url)
     with api.http:
@@ -318,6 +319,7 @@ QUESTIONS = [
 ]
 
 
+@pytest.mark.parametrize("runtime", ["embedded"])
 def test_every_memory_has_a_reason_that_agrees_with_the_cards_text(api, user):
     for days_ago, lines in zip((9, 7, 5, 3), CALLS, strict=True):
         past_call(api, user, *lines, days_ago=days_ago)

@@ -115,16 +115,15 @@ def _rejections(state: Json) -> None:
 
 def _context(state: Json) -> None:
     heading("What is on the card?")
-    if state["ended_at"]:
-        say("  Nothing: the session has ended. --transcript shows the cards that were recorded.")
-        return
+    if ended := state["ended_at"]:
+        say(("  The session has ended, and this is what it held. --transcript shows recorded cards.", "dim"))
     for name in ("page", "user", "custom"):
         field(name, state[name])
     for memory in state["memories"] or [{"text": None, "on_card": True}]:
-        field("memory" if memory["on_card"] else "left out", memory["text"])
+        field("memory" if ended or memory["on_card"] else "left out", memory["text"])
     rows = (state["diagnostics"]["card"] or "").split("\n")
     for entry in state["diagnostics"].get("profile", ()):
-        field("profile" if f"   {entry}" in rows else "left out", entry)
+        field("profile" if ended or f"   {entry}" in rows else "left out", entry)
 
 
 def _history(state: Json) -> None:

@@ -10,8 +10,6 @@ from cuecard._core.session.effects import Lookup
 from cuecard._core.session.profile import Profile
 from cuecard._core.session.state import Session
 
-_NOT_SEARCHED = "not searched: "
-
 
 class LiveCard:
     def __init__(self, session: Session) -> None:
@@ -42,12 +40,12 @@ class LiveCard:
             scopes.setdefault(memory_id, []).append(scope)
         why, profile = session.prefetch["user"].why, session.profile.entries
         offered = list(filter(self._has_line, profile))
-        is_unsearched = why.startswith(_NOT_SEARCHED) or not lookups
+        is_unsearched = why.startswith("not searched:") or not lookups
         return CardFacts(
             info.user_id,
             info.project_id,
             lookups,
-            why.removeprefix(_NOT_SEARCHED) if is_unsearched else "",
+            why if is_unsearched else "",
             found=[memory_id for _, memory_id in _memories([*self.hits, *offered])],
             shown=list(scopes),
             shown_scopes=scopes,

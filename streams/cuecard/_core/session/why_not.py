@@ -121,7 +121,7 @@ def before_searching(facts: CardFacts, memory_id: str, held: Held, now: float) -
         return _gone(facts, held)
     if facts.at is not None and _is_later(memory, facts):
         when = f"{_time(_written(memory))}, after this card was served at {_time(facts.at)}"
-        return Verdict("stored_later", f"It was stored, or last changed, at {when}.")
+        return Verdict("stored_later", f"It was said, stored or last changed at {when}.")
     if memory.expires_at is not None and memory.expired(now):
         if memory.expired(facts.at or now):
             return Verdict("expired", f"It expired at {_time(memory.expires_at)}. Store it again to keep it.")
@@ -143,15 +143,16 @@ def after_searching(facts: CardFacts, owner: Owner, memory: Memory, reruns: Sequ
         return Verdict(
             "replaced", "A `user` event of this call gave that detail afresh, and it shows instead."
         )
+    unsearched = facts.unsearched.removeprefix("not searched: ")
     if not reruns:
         advice = " A user's pinned memories show without a search." * (owner.scope == "user")
-        why = f": {facts.unsearched}" if facts.unsearched else ""
+        why = f": {unsearched}" if unsearched else ""
         none = "Nothing was searched for this card" if facts.at is None else "No search can be run again"
         return Verdict("not_searched", f"{none}{why}.{advice}")
     verdicts = (_in_search(facts, owner, memory, run, reruns) for run in reruns)
     reason, detail = min(verdicts, key=lambda verdict: get_args(Reason).index(verdict.reason))
-    if facts.unsearched:
-        detail += f" The caller's latest words were not searched: {facts.unsearched}."
+    if unsearched:
+        detail += f" The caller's latest words were not searched: {unsearched}."
     return Verdict(reason, detail + _AS_NOW * (facts.at is not None))
 
 

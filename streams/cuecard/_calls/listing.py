@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import AsyncIterator
-from math import inf
 
 from cuecard._calls.requests import CallFilter, ListCalls
 from cuecard._core.calls import review
@@ -75,5 +74,6 @@ def _fits(head: Head, only: CallFilter) -> bool:
         (only.project_id, head.project_id),
         (only.session_id, head.session_id),
     )
-    is_in_time = (only.since or 0) <= head.started < (inf if only.until is None else only.until)
+    place = place_at(head.started)  # to the millisecond, so that a call's own `started_at` finds it
+    is_in_time = (only.until is None or place_at(only.until) < place) and place <= place_at(only.since or 0)
     return is_in_time and all(sought in (None, own) for sought, own in named)

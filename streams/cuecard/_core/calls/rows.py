@@ -32,7 +32,7 @@ _HOUR_MS = 3_600_000
 
 def place_at(started: float) -> str:
     """Sorts the newest first."""
-    return f"{_END_OF_TIME_MS - int(started * 1000):015}"
+    return f"{_END_OF_TIME_MS - round(started * 1000):015}"
 
 
 def place_of(head: Head) -> str:

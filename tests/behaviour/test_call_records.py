@@ -35,7 +35,7 @@ def talk(call, *events):
     return [call.send(event).card() for event in events][-1]
 
 
-def review(call, **params):
+def review(call, /, **params):
     return call.api.ok("GET", f"/v1/calls/{quote(call.id, safe='')}", params=params)
 
 

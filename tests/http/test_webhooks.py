@@ -38,6 +38,7 @@ class Host:
         self.file, self.tenants = folder / "cuecard.toml", {}
         self.add("acme")
         env = {"CUECARD_CONFIG": str(self.file), "STUCK": STUCK, "BROKEN": BROKEN}
+        settings |= {"keep_calls_days": 1}
         self.server = Server(folder / "data", module="tests.support.faulty_profiles", env=env, **settings)
         self.http = httpx.Client(base_url=self.server.url, timeout=60)
 
@@ -136,6 +137,40 @@ def test_a_returning_caller_is_known_at_the_greeting(via, api, number):
     assert 'in the porch?"; user said: "Yes."' in eventually(lambda: found(via, second, "porch"))
     assert api.call(second.id).read()["platform"] == via.name
     assert api.call(first.id).read()["status"] == "ended"
+
+
+@on_kafka_too
+@pytest.mark.parametrize("report_is", ["prompt", "late", "all there is"])
+def test_a_hosted_calls_record_has_the_transcript_of_its_report_once(via, api, number, report_is):
+    call = Call(number) if report_is == "all there is" else answered(via, number)
+    lines = (ALLERGY, "A: What is your PIN?", "8264", "A: Thank you.")
+    # After that, a session that has been cleared takes nothing from its report.
+    lines += () if report_is == "late" else (DIVORCE, FORGET_DIVORCE, "A: I won't keep that.")
+    if report_is == "all there is":
+        call.say(*lines)
+    else:
+        via.use(via.speak(call, *lines), "getContext")
+        gone = cleared(api, call)
+    if report_is == "late":
+        api.call(call.id).send(ENDED)
+        gone()
+        assert {each["left_out"] for each in api.ok("GET", f"/v1/calls/{call.id}")["turns"]} == {
+            "not_reported"
+        }
+    via.hang_up(call)
+    via.hang_up(call)
+    if report_is == "prompt":
+        gone()
+
+    (listed,) = api.ok("GET", "/v1/calls", params={"user_id": number})["calls"]
+    record = api.ok("GET", f"/v1/calls/{listed['session_id']}")
+    spoken = [each["text"] for each in record["turns"] if each["role"] != "system"]
+    assert spoken[:3] == [ALLERGY, "What is your PIN?", "[PIN]"] and len(spoken) == len(lines)
+    assert [card["via"] for card in record["cards"]] == ["tool"] * (report_is != "all there is")
+    assert "divorce" not in json.dumps(record)
+    allergy = next(memory["id"] for memory in record["remembered"] if memory["text"] == ALLERGY)
+    api.ok("DELETE", f"/v1/users/{quote(number)}/memories/{allergy}")
+    assert "latex" not in json.dumps(api.ok("GET", f"/v1/calls/{call.id}"))
 
 
 def found(via, call, word):

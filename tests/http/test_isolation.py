@@ -112,6 +112,8 @@ CASES = [
     Case("GET", f"{SESSION}/context", READS, query="query=bees&wait_ms=20000"),
     Case("GET", f"{SESSION}/history", READS),
     Case("GET", f"{SESSION}/stream", READS),
+    Case("GET", f"{SESSION}/why-not", READS, query="memory=ID"),
+    Case("GET", f"{SESSION}/why-not", READS, query="memory=ID&scope=user&owner=ID"),
     Case("DELETE", SESSION, CHANGES),
     Case("POST", f"{SESSION}/prompt", CHANGES, {"base": "Be brief."}),
     Case("POST", f"{SESSION}/tokens", CHANGES),

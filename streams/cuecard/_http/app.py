@@ -28,6 +28,7 @@ from cuecard._http.routes import (
     pages,
     sessions,
     webhooks,
+    why_not,
 )
 from cuecard._http.source_check import SourceCheck
 
@@ -51,6 +52,7 @@ def build_api() -> FastAPI:
         pages,
     ):
         api.router.routes += family.router.routes
+    api.router.routes += why_not.router.routes
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         api.add_exception_handler(kind, explain)
     api.openapi = cache(lambda: openapi.describe(api))  # type: ignore[method-assign]

@@ -67,6 +67,11 @@ class SessionSummary(Contract):
     active_at: str
 
 
+class SessionMemory(FoundMemory):
+    on_card: bool
+    """Whether the card shows it. One that was found may not fit."""
+
+
 class SessionState(SessionSummary, _Answer):
     parent_session_id: str | None
     ended_at: str | None
@@ -75,7 +80,7 @@ class SessionState(SessionSummary, _Answer):
     page: dict[str, Any] | None
     user: dict[str, Any] | None
     custom: dict[str, Any]
-    memories: list[FoundMemory]
+    memories: list[SessionMemory]
     pending: bool
     changed_at: dict[str, str]
     """When `page`, `user`, `custom` and `memories` last changed."""

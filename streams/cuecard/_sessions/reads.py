@@ -49,9 +49,7 @@ async def read_history(request: requests.ReadHistory, table: SessionTable) -> Js
 
 async def read_state(request: requests.ReadState, table: SessionTable) -> Json:
     live = await find(request.ref, table)
-    state = report(live.session)
-    state["diagnostics"]["searches"] = [search.describe() for search in live.searches or ()]
-    return state
+    return report(live.session, live.searches or ())
 
 
 async def read_as_parent(request: requests.ReadAsParent, table: SessionTable) -> requests.Parent:

@@ -5,7 +5,7 @@ from cuecard._calls import reading, reports
 from cuecard._calls.requests import KeepReport, ListCalls, ListRemembered, ReadCall, ReadRecordedFacts
 from cuecard._core.secrets.masking import Masker
 from cuecard._log.requests import AwaitOffsets
-from cuecard._memory import collections, erasure, listing, merging, rewriting, writes
+from cuecard._memory import collections, erasure, listing, merging, rewriting, trials, writes
 from cuecard._memory.search import LoadIndex, MemorySearch, ReadProfile, SearchOwner
 from cuecard._partition.dead_letters import ListDeadLetters, list_dead_letters
 from cuecard._partition.partition import Partition
@@ -15,6 +15,7 @@ from cuecard._sessions.census import FindSessions, find_sessions
 from cuecard._sessions.reading_ahead import ReadAhead, read_ahead_here
 from cuecard._sessions.redaction import Redact, redact
 from cuecard._sessions.standing import ReadStanding, read_standing
+from cuecard._sessions.why_not import ReadLiveFacts, read_live_facts
 from cuecard._worker.memory_quota import CountAdded, CountMemories, count_added_here
 from cuecard._worker.router import Handlers
 from cuecard._worker.runtime import Runtime
@@ -39,6 +40,9 @@ def handlers(runtime: Runtime, search: MemorySearch, masker: Masker) -> Handlers
         requests.ListSessions: lambda r, p: reads.list_sessions(r, p.sessions),
         SearchOwner: lambda r, p: search.search_here(r, p.memories, p.reembedding),
         ReadProfile: lambda r, p: search.profile_here(r, p.memories),
+        ReadLiveFacts: lambda r, p: read_live_facts(r, p.sessions),
+        trials.FindMemory: lambda r, p: trials.find_here(r, p.memories),
+        trials.TryMemory: lambda r, p: trials.try_here(r, p.memories, search),
         LoadIndex: lambda r, p: search.load_here(r, p.memories),
         writes.WriteMemories: lambda r, p: writes.write_here(r, p.memories, search.embeddings, runtime),
         writes.CountReplaced: lambda r, p: writes.count_replaced_here(r, p.memories),

@@ -36,6 +36,7 @@ from cuecard._sessions.remembering import Rememberer
 from cuecard._sessions.summaries import Summariser
 from cuecard._sessions.table import SessionTable
 from cuecard._sessions.timers import Timers
+from cuecard._sessions.why_not import Explainer
 from cuecard._telemetry.logs import Log, Trace
 from cuecard._telemetry.metrics import Metrics
 from cuecard._worker.handlers import handlers
@@ -84,6 +85,7 @@ class Worker:
         self.router = Router(runtime, self.shares, config.after_timeout_ms / 1000)
         self.broadcast = Broadcast(runtime, self.router, runtime)
         self.search = MemorySearch(config, metrics, self._embeddings, self.indexes, self.router, runtime)
+        self.explainer = Explainer(self.search)
         self.ingest = Ingest(config, runtime, self._embeddings, self.router, self.quotas, metrics)
         self.memory_quota = MemoryQuota(self.quotas, self.router, runtime)
         self.router.use(handlers(runtime, self.search, masker))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cuecard._core.calls.records import Card, Head, Items, Line, Match, Search, Shown, ToolUse, Turn
 from cuecard._core.errors import NotFound
 from cuecard._core.events import ROLE_OF
+from cuecard._core.memory.records import Scope
 from cuecard._core.session.card_facts import CardFacts
 from cuecard._core.session.effects import Lookup
 from cuecard._core.timestamps import format_time
@@ -94,7 +95,22 @@ class Review:
         )
         shown = self._ids(line.shown for line in _memory_lines(card))
         found = shown + self._ids(card.unfitted)
-        return CardFacts(user_id, card.project_id, lookups, unsearched, found, shown, card.logged)
+        scopes: dict[str, list[Scope]] = {}
+        for line in _memory_lines(card):
+            if isinstance(entry := self._items.get(line.shown or ""), Shown):
+                for memory_id in entry.ids:
+                    scopes.setdefault(memory_id, []).append(entry.scope)
+        return CardFacts(
+            user_id,
+            card.project_id,
+            lookups,
+            unsearched,
+            found,
+            shown,
+            card.logged,
+            scopes,
+            pending=card.pending,
+        )
 
     def _lookup(self, search: Search, card: Card, user_id: str | None) -> Lookup:
         """With the talk that led up to it. Words that were left out give way to their turn's masked ones."""

@@ -51,6 +51,12 @@ def memories_in(scanned: dict[str, bytes]) -> list[Memory]:
     return [MEMORY.decode(value) for name, value in scanned.items() if name[0] == "m"]
 
 
+def successor_of(scanned: dict[str, bytes], fingerprint: str) -> str | None:
+    """The id of what now holds the key under which this content was superseded."""
+    slots = (_SLOT.decode(value) for name, value in scanned.items() if name[0] == "k")
+    return next((slot.current for slot in slots if fingerprint in slot.retired), None)
+
+
 def resolve_id(rows: ReadableRows, group: str, memory: Memory) -> str:
     """The id that a write lands on: its own, its duplicate's, or one made from its content."""
     if memory.id:

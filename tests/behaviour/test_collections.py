@@ -32,7 +32,7 @@ def test_a_sync_replaces_what_searches_and_live_cards_show(api, path):
     [held] = api.ok("GET", path)["memories"]
     name = path.rpartition("/")[2]
     assert held["origin"] == {"collection": name, "file": "returns.md", "heading": None}
-    assert {"name": name, "memories": 1} in api.ok("GET", "/v1/collections")["collections"]
+    assert (name, 1) in [(c["name"], c["memories"]) for c in api.ok("GET", "/v1/collections")["collections"]]
 
     api.ok("DELETE", path)
     assert not [text for text in call.recalled() + api.search("return a theremin") if "theremin" in text]

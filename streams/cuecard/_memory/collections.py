@@ -1,6 +1,7 @@
 """Named sets of an owner's memories, changed one log record at a time so that no reader sees half."""
 
 import asyncio
+import heapq
 import time
 from collections.abc import AsyncIterator, Iterable
 from itertools import islice
@@ -14,6 +15,7 @@ from cuecard._core.memory import membership
 from cuecard._core.memory.contracts import describe
 from cuecard._core.memory.records import OPERATION, Memory, Owner, Revise
 from cuecard._core.memory.rows import get_memory
+from cuecard._core.timestamps import format_time
 from cuecard._log.protocols import EventLog
 from cuecard._log.records import MEMORY_TOPIC, Outgoing
 from cuecard._log.requests import Asker
@@ -23,6 +25,7 @@ from cuecard._memory.table import MemoryTable, OwnerRequest
 
 _RECORD_BYTES = 6 * MIB  # below Kafka's largest
 _PAGE = 250
+_MOST_FILES = 1000
 _PAUSE_S = 0.05
 
 
@@ -34,7 +37,11 @@ class ChangeCollection(OwnerRequest[None]):
 
 
 class CountCollections(OwnerRequest[dict[str, int]]):
-    pass
+    """Only workers of an earlier release ask this."""
+
+
+class DescribeCollections(OwnerRequest[list[dict[str, Any]]]):
+    slow_s = 120
 
 
 class ListCollection(OwnerRequest[dict[str, Any]]):
@@ -71,7 +78,8 @@ async def change_here(
         ],
         request.owner.tenant,
     )
-    value = OPERATION.encode(Revise(request.owner, tuple(memories), removed=tuple(m.id for m in leaving)))
+    removed = tuple(old.id for old in leaving)
+    value = OPERATION.encode(Revise(request.owner, tuple(memories), removed=removed, collection=name))
     if len(value) > _RECORD_BYTES:
         raise TooLarge(f"one change to a collection holds at most {_RECORD_BYTES} bytes: split it")
     partition = log.partition_of(group.encode())
@@ -84,6 +92,25 @@ async def change_here(
 async def count_here(request: CountCollections, table: MemoryTable) -> dict[str, int]:
     await table.progress.wait_for_offsets({}, latest=True)
     return membership.sizes(table.rows, request.owner.group)
+
+
+async def describe_here(request: DescribeCollections, table: MemoryTable) -> list[dict[str, Any]]:
+    """Each as a `Collection`, by name."""
+    await table.progress.wait_for_offsets({}, latest=True)
+    group, described = request.owner.group, []
+    for name, size in sorted(membership.sizes(table.rows, group).items()):
+        synced, files = membership.synced_at(table.rows, group, name), await table.files(group, name)
+        listed = [{"name": file, "memories": files[file]} for file in heapq.nsmallest(_MOST_FILES, files)]
+        described.append(
+            {
+                "name": name,
+                "memories": size,
+                "synced_at": synced and format_time(synced),
+                "files": listed,
+                "file_count": len(files),
+            }
+        )
+    return described
 
 
 async def list_here(request: ListCollection, table: MemoryTable) -> dict[str, Any]:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from cuecard._core.digest import digest
 from cuecard._core.forgetting.stored import Forgetting, forgotten
 from cuecard._core.memory.calls import Rewrite, masked
 from cuecard._core.memory.erasure import memory_subject
-from cuecard._core.memory.records import Owner
+from cuecard._core.memory.records import Memory, Owner
 from cuecard._core.secrets.masking import Masker
 from cuecard._log.requests import Asker
 from cuecard._memory.erasure import Broadcast
@@ -38,8 +39,12 @@ async def find_unmasked(request: FindUnmasked, table: MemoryTable, masker: Maske
 
 async def rewrite(router: Asker, broadcast: Broadcast, owner: Owner, rewrites: Sequence[Rewrite]) -> None:
     """If it fails halfway, nothing is lost: repeat it."""
-    # The old id is a digest of the old words.
-    if left := [replace(new, id="", vector=None) for _, new in rewrites if new]:
+    if left := [replace(new, id=_fresh_id(old, new), vector=None) for old, new in rewrites if new]:
         await router.ask(WriteMemories(owner, left))
     if rewrites:
         await broadcast.erase(owner.tenant, *{memory_subject(owner.group, old.id) for old, _ in rewrites})
+
+
+def _fresh_id(old: Memory, new: Memory) -> str:
+    """The old id is a digest of the old words. Or, after an edit, of the very words that are left."""
+    return digest(old.id) if new.fingerprint == old.id else ""

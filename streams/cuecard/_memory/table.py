@@ -2,12 +2,14 @@
 
 import asyncio
 import heapq
+from collections import Counter
 from itertools import islice
 from operator import attrgetter
 from typing import TypeVar
 
+from cuecard._core.memory import membership
 from cuecard._core.memory.records import Memory, Merge, Owner, Write
-from cuecard._core.memory.rows import Folded, MemoryRows, memories_in
+from cuecard._core.memory.rows import Folded, MemoryRows, get_memory, memories_in
 from cuecard._core.rows import Rows
 from cuecard._log.progress import Progress
 from cuecard._log.requests import Request
@@ -18,6 +20,7 @@ from cuecard._memory.index_cache import IndexCache
 
 T = TypeVar("T")
 _SORTED_AT_ONCE = 250
+_OWNERS_WITH_FILES = 64
 _WHEN = attrgetter("when")
 
 
@@ -40,6 +43,7 @@ class MemoryTable:
         self._memories = MemoryRows(rows)
         self._listing: tuple[str, list[Memory]] | None = None
         self._changes = 0
+        self._files: dict[str, dict[str, Counter[str]]] = {}
 
     def __len__(self) -> int:
         return self._memories.count
@@ -76,6 +80,21 @@ class MemoryTable:
             self._listing = (group, memories)
         return memories
 
+    async def files(self, group: str, collection: str) -> Counter[str]:
+        """How many of its memories each file gave. Counted again only after a change to the owner's."""
+        # A change during the count discards `known`, and so the result.
+        known = self._files[group] = self._files.pop(group, {})
+        if len(self._files) > _OWNERS_WITH_FILES:
+            del self._files[next(iter(self._files))]
+        if collection not in known:
+            counts = Counter[str]()
+            async for _, memory_id in paced(membership.members(self.rows, group, collection, "")):
+                memory = get_memory(self.rows, group, memory_id)
+                if memory and memory.origin and memory.origin.file:
+                    counts[memory.origin.file] += 1
+            known[collection] = counts
+        return known[collection]
+
     def forget_listing(self) -> None:
         self._listing = None
 
@@ -87,6 +106,7 @@ class MemoryTable:
             self.census.note(owner, change)
         for group, memory_id, memory in folded.changed:
             self._changes += 1
+            self._files.pop(group, None)
             if self._listing and self._listing[0] == group:
                 self._listing = None
             self._indexes.changed(self.rows, group, memory_id, memory)

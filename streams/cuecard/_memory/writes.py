@@ -23,6 +23,8 @@ from cuecard._memory.table import MemoryTable, OwnerRequest
 _MEMORIES_PER_RECORD = 16
 _OWNERS_AT_ONCE = 16
 _LONE_RECORDS_AT_ONCE = 16
+# More is an import, for each batch of which a project's many live calls should not all search again.
+_ANNOUNCED_TO_PROJECT = 16
 
 
 class WriteMemories(OwnerRequest[list[str | tuple[str, str]]]):
@@ -98,8 +100,12 @@ async def write(
             await broadcast.spread_globals(owner.tenant)
 
     await finish_all(map(write_to, places))
-    if profiled := {owner for owner, m in memories if owner.scope == "user" and (m.pinned or m.key or m.id)}:
-        await broadcast.announce(list(profiled))
+    if announced := [
+        owner
+        for owner, own in places.items()
+        if owner.scope == "user" or (owner.scope == "project" and len(own) <= _ANNOUNCED_TO_PROJECT)
+    ]:
+        await broadcast.announce(announced)
     return ids, reasons
 
 

@@ -65,6 +65,12 @@ class UserTools:
             hits = card.first_distinct(found.hits, limit)
         return card.render(session, hits, route.sections, "detailed")[0]
 
+    async def greeting(self, feature: str | None) -> tuple[str, list[str]]:
+        """The card before a word is said, and the lines of the profile, which is its only section."""
+        self._session.info.feature = feature
+        text = await self.card("")
+        return text, [line.lstrip(" ") for line in text.split("\n") if line.startswith(" ")]
+
     async def remember(self, text: str, kind: Kind, key: str | None) -> bool | str:
         distiller = Distiller(self._session)
         standing, began = self._call.standing, self._call.began or self._now

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec.structs import replace
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from cuecard._core.digest import digest
 from cuecard._core.errors import TooLarge
@@ -16,6 +16,21 @@ from cuecard._core.timestamps import AtOffset, Timestamp, format_time
 
 CollectionName = Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^:]*$")]
 """A colon parts it from the id of an entry."""
+
+
+def _has_text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _check_size(field: str, value: str, limits: Limits) -> None:
+    if (size := len(value.encode())) > limits.max_memory_bytes:
+        message = f"{size} bytes; the limit is {limits.max_memory_bytes} (max_memory_bytes)"
+        raise TooLarge(f"{field}: {message}", [(field, message)])
+
+
+_Text = Annotated[str, AfterValidator(_has_text)]
 
 
 class MemoryOrigin(Contract):
@@ -34,7 +49,7 @@ class MemorySource(Contract):
 class NewMemory(Contract):
     """Needs an owner: `user_id`, `project_id`, or `scope: "global"`. With both ids, the project owns it."""
 
-    text: str
+    text: _Text
     user_id: Id | None = None
     project_id: Id | None = None
     scope: Scope | None = None
@@ -63,13 +78,6 @@ class NewMemory(Contract):
     origin: MemoryOrigin | None = None
     """Where it was imported from. In a collection, its id is `COLLECTION:ID`."""
 
-    @field_validator("text")
-    @classmethod
-    def _has_text(cls, text: str) -> str:
-        if not text.strip():
-            raise ValueError("must not be blank")
-        return text
-
     @model_validator(mode="after")
     def _has_one_owner(self) -> Self:
         implied = "project" if self.project_id else "user" if self.user_id else None
@@ -84,14 +92,8 @@ class NewMemory(Contract):
 
     def record(self, now: float, limits: Limits, where: str = "") -> Memory:
         metadata = None if self.metadata is None else msgspec.json.encode(self.metadata).decode()
-        for field, value in (
-            ("text", self.text),
-            ("reply_to", self.reply_to or ""),
-            ("metadata", metadata or ""),
-        ):
-            if (size := len(value.encode())) > limits.max_memory_bytes:
-                message = f"{size} bytes; the limit is {limits.max_memory_bytes} (max_memory_bytes)"
-                raise TooLarge(f"{where}{field}: {message}", [(where + field, message)])
+        for field, value in (("text", self.text), ("reply_to", self.reply_to), ("metadata", metadata)):
+            _check_size(where + field, value or "", limits)
         for source in self.sources or ():
             for name in (source.session_id, source.user_id, source.turn_id):
                 check_id(f"{where}sources", name or "", limits)
@@ -120,6 +122,23 @@ class NewMemory(Contract):
         prefix = f"{memory.collection}:"
         own_id = (self.id or "").removeprefix(prefix) or digest(self.key or memory.fingerprint)
         return replace(memory, id=check_id(f"{where}id", prefix + own_id, limits))
+
+
+class MemoryChange(Contract):
+    """Needs at least one field. The rest of the memory stays as it is."""
+
+    text: _Text | None = None
+    pinned: bool | None = None
+    """A user's pinned memories head their profile."""
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if self.text is None and self.pinned is None:
+            raise ValueError("give text or pinned; nothing else of a memory can be edited")
+        return self
+
+    def check_size(self, limits: Limits) -> None:
+        _check_size("text", self.text or "", limits)
 
 
 class StoredMemory(Contract):

@@ -1,12 +1,13 @@
 """Which memories each collection holds, so that reading one never scans all of its owner's.
 
-`in/<owner>` has each collection's name and size. Its ids lie in 256 groups, read a few at a time.
+`in/<owner>` has each collection's name and size. Its ids lie in 256 groups, read a few at a time,
+and beside them is the time of its last sync.
 """
 
 from collections.abc import Callable, Iterator
 
 from cuecard._core.digest import digest
-from cuecard._core.rows import TEXT, Codec, ReadableRows, Rows
+from cuecard._core.rows import NUMBER, TEXT, Codec, ReadableRows, Rows
 
 _SIZE: Codec[tuple[str, int]] = Codec(tuple[str, int])
 _BUCKETS = [f"{number:02x}" for number in range(256)]
@@ -31,6 +32,18 @@ def keep_only(rows: Rows, group: str, name: str, exists: Callable[[str], bool]) 
         else:
             rows.put(f"in/{digest(group, name)}/{place[:2]}", place, None)
     rows.put(f"in/{group}", digest(name), _SIZE.encode((name, size)) if size else None)
+    note_change(rows, group, name, 0)
+
+
+def note_change(rows: Rows, group: str, name: str, logged: float) -> None:
+    """With no time, the last one stands. An empty collection leaves no row."""
+    exists = rows.get(f"in/{group}", digest(name)) is not None
+    if logged if exists else synced_at(rows, group, name):
+        rows.put(f"in/{digest(group, name)}/synced", "at", NUMBER.encode(logged) if exists else None)
+
+
+def synced_at(rows: ReadableRows, group: str, name: str) -> float | None:
+    return NUMBER.get(rows, f"in/{digest(group, name)}/synced", "at")
 
 
 def sizes(rows: ReadableRows, group: str) -> dict[str, int]:

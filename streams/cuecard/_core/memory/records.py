@@ -112,6 +112,11 @@ class Memory(Struct, frozen=True, array_like=True, gc=False):
         return digest(*parts, plain_words(self.reply_to)) if self.reply_to else digest(*parts)
 
     @property
+    def wording(self) -> str:
+        """Unlike the fingerprint, it changes with a capital or a full stop."""
+        return digest(self.fingerprint, self.text, self.reply_to)
+
+    @property
     def bare(self) -> "Memory":
         """Without what no card shows."""
         return structs.replace(self, vector=None, metadata=None)
@@ -201,6 +206,17 @@ class Revise(Write, frozen=True, tag="revise"):
 
     removed: tuple[str, ...] = ()
     """Ids that leave it in the same instant as `memories` arrive."""
+    collection: str | None = None
+    """Counts as synced, even if nothing in it changes."""
+
+
+class Edit(Write, frozen=True, tag="edit"):
+    """Gives stored memories the words of `memories`: the one that was edited, then replies that quote it."""
+
+    was: tuple[str, ...] = ()
+    """The `wording` of each. One that has since gone, or been given other words, is left alone."""
+    pinned: bool | None = None
+    """For the first."""
 
 
 class Erase(Struct, frozen=True, tag="erase"):
@@ -225,6 +241,6 @@ class Merge(Struct, frozen=True, tag="merge"):
     into: str
 
 
-Operation = Write | Revise | Erase | Retire | Merge
+Operation = Write | Revise | Edit | Erase | Retire | Merge
 MEMORY: Codec[Memory] = Codec(Memory)
 OPERATION: Codec[Operation] = Codec(Operation)

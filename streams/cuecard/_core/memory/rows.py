@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from cuecard._core import reminders
 from cuecard._core.digest import digest
 from cuecard._core.memory import erasure, membership
-from cuecard._core.memory.records import MEMORY, Memory, Merge, Owner, Revise, Source, Write
+from cuecard._core.memory.records import MEMORY, Edit, Memory, Merge, Owner, Revise, Source, Write
 from cuecard._core.rows import NUMBER, TEXT, Codec, ReadableRows, Rows
 from cuecard._core.timestamps import format_time
 
@@ -64,8 +64,16 @@ def resolve_id(rows: ReadableRows, group: str, memory: Memory) -> str:
             return plain.id
     # The natural id is taken only if a caller wrote other content over it.
     while (held := get_memory(rows, group, candidate)) and held.fingerprint != fingerprint:
+        if _is_edit_of(held, memory):
+            break
         candidate = digest(candidate)
     return candidate
+
+
+def _is_edit_of(held: Memory, told: Memory) -> bool:
+    """For one that lies at the natural id of `told`: whether the same session gave both."""
+    givers = {source.giver for source in held.sources if source.session_id}
+    return held.fingerprint != told.fingerprint and any(source.giver in givers for source in told.sources)
 
 
 def why_not_stored(rows: ReadableRows, group: str, memory_id: str, memory: Memory, now: float) -> str | None:
@@ -103,10 +111,14 @@ class MemoryRows:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._folded = Folded()
+        self._touched: set[tuple[str, str]] = set()
+        """Group and name of each collection that the operation has changed."""
         self.count = int(NUMBER.get(rows, "meta", "memories") or 0)
         self._order = int(NUMBER.get(rows, "meta", "order") or 0)
 
     def write(self, write: Write, logged: float) -> Folded:
+        if isinstance(write, Edit):
+            return self._edit(write)
         owner, group = write.owner, write.owner.group
         for gone in write.withdrawn:
             given = gone.sources[0]
@@ -115,18 +127,40 @@ class MemoryRows:
             memory_id = resolve_id(self._rows, group, memory)
             stamped = (s if s.logged else replace(s, logged=logged) for s in memory.sources)
             sources = tuple(s for s in stamped if not erasure.is_erased(self._rows, owner, memory_id, s))
-            if sources:
-                self._write(owner, replace(memory, id=memory_id, sources=sources), replacing=bool(memory.id))
-            else:
+            held = None if memory.id else get_memory(self._rows, group, memory_id)
+            if not sources:
                 self._folded.refused = True
+            elif not (held and _is_edit_of(held, memory)):  # or a replay of its call would undo the edit
+                self._write(owner, replace(memory, id=memory_id, sources=sources), replacing=bool(memory.id))
         # Last, since an index that is emptied for a moment has to be loaded again.
         for memory_id in write.removed if isinstance(write, Revise) else ():
             if held := get_memory(self._rows, group, memory_id):
                 self._remove(owner, held)
                 self._folded.retired.append((held.id, held.fingerprint))
+        if isinstance(write, Revise) and write.collection:
+            self._touched.add((group, write.collection))
+        return self._outcome(logged)
+
+    def _edit(self, edit: Edit) -> Folded:
+        """It stores nothing anew, so it can't bring back what an erasure took first."""
+        for place, (new, was) in enumerate(zip(edit.memories, edit.was, strict=True)):
+            held = get_memory(self._rows, edit.owner.group, new.id)
+            self._folded.refused |= held is None
+            if held and held.wording == was and not held.collection:
+                pinned = held.pinned if place or edit.pinned is None else edit.pinned
+                edited = replace(held, text=new.text, reply_to=new.reply_to, pinned=pinned)
+                if edited.wording != was:
+                    edited = replace(edited, vector=new.vector, model=new.model)
+                    self._folded.retired.append((held.id, held.fingerprint))
+                self._unlink(edit.owner, held)
+                self._store(edit.owner, edited, new=False)
+            elif not place:
+                break
         return self._outcome()
 
-    def _outcome(self) -> Folded:
+    def _outcome(self, logged: float = 0) -> Folded:
+        while self._touched:
+            membership.note_change(self._rows, *self._touched.pop(), logged)
         folded, self._folded = self._folded, Folded()
         return folded
 
@@ -184,7 +218,7 @@ class MemoryRows:
             if holder := OWNER.get(self._rows, group, "owner"):
                 tenant = holder.tenant
                 self._drop_sources(holder, given_id, lambda s: subject in erasure.source_subjects(tenant, s))  # noqa: B023
-        return self._outcome()
+        return self._outcome(logged)
 
     def merge(self, merge: Merge, logged: float) -> Folded:
         """What a user gave to projects goes from now on with the erasure of who they became."""
@@ -252,6 +286,7 @@ class MemoryRows:
             rows.put(group, "f" + fingerprint, TEXT.encode(memory.id))
         if memory.collection:
             membership.set_member(rows, group, memory.collection, memory.id, is_member=True)
+            self._touched.add((group, memory.collection))
         for subject in _givers(owner, memory):
             rows.put(f"from/{subject}", digest(group, memory.id), _LINK.encode((group, memory.id)))
         if memory.expires_at is not None:
@@ -268,6 +303,7 @@ class MemoryRows:
         rows, group = self._rows, owner.group
         if memory.collection:
             membership.set_member(rows, group, memory.collection, memory.id, is_member=False)
+            self._touched.add((group, memory.collection))
         elif TEXT.get(rows, group, alias := "f" + memory.fingerprint) == memory.id:
             rows.put(group, alias, None)
         for subject in _givers(owner, memory):

@@ -55,7 +55,10 @@ class Plan:
         return {kind: kinds[kind] for kind in ("added", "changed", "removed")} | {"unchanged": self.unchanged}
 
     def steps(self, limits: Limits) -> Iterator[Json]:
-        """Bodies for the collection's PATCH. A section's changes share a step, if they fit in one."""
+        """Bodies for the collection's PATCH. A section's changes share a step, if they fit in one.
+
+        With no changes there is one empty step, from which the server learns of the sync.
+        """
         most = min(_STEP_CHANGES, limits.max_request_items)
         room = min(_STEP_BYTES, limits.max_request_bytes // 2)
         step: list[Change] = []
@@ -69,8 +72,7 @@ class Plan:
                     step, size = [], 0
                 step.append(change)
                 size += more
-        if step:
-            yield _body(step)
+        yield _body(step)
 
 
 def _body(step: list[Change]) -> Json:

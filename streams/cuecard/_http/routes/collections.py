@@ -13,8 +13,9 @@ from cuecard._core.memory import syncing
 from cuecard._core.memory.contracts import MemoryOrigin, NewMemory
 from cuecard._core.memory.records import Owner
 from cuecard._core.parsing import check_id, items_of, parse
-from cuecard._http.bodies import CollectionChange, CollectionList, MemoryPage, Synced
+from cuecard._http.bodies import CollectionChange, MemoryPage, Synced
 from cuecard._http.context import RequestContext, reply
+from cuecard._http.memory_bodies import CollectionList
 from cuecard._http.openapi import takes
 from cuecard._http.routes._route import ApiRoute, parse_body, refuse_misplaced, warn
 from cuecard._http.routes.memories import PageSize
@@ -66,8 +67,9 @@ class _Collection:
 @router.get("/v1/collections", response_model=CollectionList)
 async def list_collections(request: Request, user_id: OwnerId = None, project_id: OwnerId = None) -> Response:
     owner = _owner(request, user_id, project_id)
-    counts = await RequestContext.of(request).ask(collections.CountCollections(owner))
-    return reply({"collections": [{"name": name, "memories": counts[name]} for name in sorted(counts)]})
+    return reply(
+        {"collections": await RequestContext.of(request).ask(collections.DescribeCollections(owner))}
+    )
 
 
 @router.get(_PATH, response_model=MemoryPage)

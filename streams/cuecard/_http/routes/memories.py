@@ -1,4 +1,4 @@
-"""Writing, searching, listing and erasing memories."""
+"""Writing, editing, searching, listing and erasing memories."""
 
 import time
 from functools import partial
@@ -9,19 +9,21 @@ from fastapi.responses import PlainTextResponse
 
 from cuecard._config import Role
 from cuecard._core.errors import Forbidden, Invalid
-from cuecard._core.memory.contracts import MemoryQuery, NewMemory
+from cuecard._core.memory.contracts import MemoryChange, MemoryQuery, NewMemory, describe
 from cuecard._core.memory.erasure import memory_subject
 from cuecard._core.memory.records import Merge, Owner
 from cuecard._core.parsing import check_id, items_of
 from cuecard._core.past_calls import PastCall, distil_past_call
 from cuecard._http.bodies import Masked, MemoryIds, MemoryPage, Merged, MergeRequest, Remembered, SearchResult
 from cuecard._http.context import RequestContext, reply
+from cuecard._http.memory_bodies import CallerProfile, EditedMemory
 from cuecard._http.openapi import takes
 from cuecard._http.routes._route import ApiRoute, parse_body, refuse_misplaced
 from cuecard._log.shares import paced
-from cuecard._memory import listing, rewriting, writes
+from cuecard._memory import editing, listing, rewriting, writes
 from cuecard._memory.merging import merge_users
 from cuecard._partition.past_calls import RememberCall
+from cuecard._worker.user_tools import UserTools
 
 router = APIRouter(tags=["memories"], route_class=ApiRoute)
 PageSize = Annotated[int, Query(ge=1, le=1000)]
@@ -113,12 +115,42 @@ async def list_global_memories(
     return reply(await listing.page(context.worker.router, owner, cursor, limit))
 
 
+async def _edit(request: Request, owner: Owner, encoded_id: str) -> Response:
+    context = RequestContext.of(request)
+    refuse_misplaced(request, body := await context.json(request))
+    change, worker = parse_body(request, MemoryChange, body), context.worker
+    change.check_size(worker.config)
+    asked = editing.EditMemory(owner, context.path_id(encoded_id), change.text, change.pinned)
+    return reply(describe(owner, await editing.edit(worker.router, worker.broadcast, asked)))
+
+
+@router.patch("/v1/global/memories/{memory}", response_model=EditedMemory, openapi_extra=takes(MemoryChange))
+async def edit_global_memory(request: Request, memory: str) -> Response:
+    """It keeps its id, date and sources. Answers once the old words can no longer be served."""
+    owner = Owner(RequestContext.of(request).caller(request, "admin").tenant, "global")
+    return await _edit(request, owner, memory)
+
+
 @router.delete("/v1/global/memories/{memory}", status_code=204)
 async def delete_global_memory(request: Request, memory: str) -> Response:
     context = RequestContext.of(request)
     owner = Owner(context.caller(request, "admin").tenant, "global")
     await context.worker.broadcast.erase(owner.tenant, memory_subject(owner.group, context.path_id(memory)))
     return Response(status_code=204)
+
+
+@router.get("/v1/users/{id}/profile", response_model=CallerProfile)
+async def read_profile(
+    request: Request,
+    id: str,
+    feature: Annotated[str | None, Query(description="The feature that the call would name.")] = None,
+) -> Response:
+    """What the card of this user's next call will show before a word is said. No session opens."""
+    context = RequestContext.of(request)
+    tenant, user_id, worker = context.caller(request, "read").tenant, context.path_id(id), context.worker
+    tools = UserTools(worker, tenant, None if worker.policy.is_placeholder(user_id) else user_id)
+    text, lines = await tools.greeting(check_id("feature", feature or "", worker.config) or None)
+    return reply({"text": text, "lines": lines})
 
 
 @router.post("/v1/users/{id}/merge", response_model=Merged, openapi_extra=takes(MergeRequest))
@@ -160,6 +192,16 @@ def _add_owner_routes(scope: Literal["user", "project"]) -> None:
         context, owner = owner_of(request, "read", id)
         text = await context.ask(listing.ReadMarkdown(owner))
         return MarkdownResponse(text, headers={"X-Content-Type-Options": "nosniff"})
+
+    @router.patch(
+        f"{path}/memories/{{memory}}",
+        response_model=EditedMemory,
+        openapi_extra=takes(MemoryChange),
+        name=f"edit_{scope}_memory",
+    )
+    async def edit_memory(request: Request, id: str, memory: str) -> Response:
+        """It keeps its id, date and sources. Answers once the old words can no longer be served."""
+        return await _edit(request, owner_of(request, "admin", id)[1], memory)
 
     @router.delete(f"{path}/memories/{{memory}}", status_code=204, name=f"delete_{scope}_memory")
     async def delete_memory(request: Request, id: str, memory: str) -> Response:

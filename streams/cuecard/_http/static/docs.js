@@ -1,0 +1,2 @@
+// The validator is a service on another host.
+globalThis.SwaggerUIBundle({ url: "openapi.json", dom_id: "#api", validatorUrl: null });

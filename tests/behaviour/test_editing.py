@@ -2,6 +2,7 @@
 
 import pytest
 
+from cuecard import Client
 from tests.support.api import said, started, unique
 
 ASKED = "Are you allergic to penicillin?"
@@ -199,3 +200,18 @@ def test_a_collection_tells_its_files_and_its_last_sync(api):
     smaller = synced(entries[:1])
     assert smaller["files"] == [{"name": "b.md", "memories": 1}]
     assert first["synced_at"] < smaller["synced_at"] < synced(entries[:1])["synced_at"]
+
+
+async def test_a_clients_sync_that_changes_nothing_counts(api, server):
+    user, times = unique("ada"), []
+    async with Client(server.url) as client:
+        for _ in range(2):
+            await client.collections.sync("kb", [{"text": "Open at nine"}], user_id=user)
+            times.append(api.ok("GET", "/v1/collections", params={"user_id": user})["collections"][0])
+    assert times[0]["synced_at"] < times[1]["synced_at"]
+
+
+def test_forgetting_what_an_edit_added_keeps_the_rest(api, ada):
+    ada.edit("Leeds", text=f"{TURNS[1][1]} I keep ferrets.")
+    ada.call().tool("forget", about="ferrets")
+    assert ada.memory("Leeds")["text"] == TURNS[1][1]

@@ -35,6 +35,8 @@ def test_a_cluster_moves_to_more_partitions_and_to_a_folder(run, new_topics, new
     story.begin(api)
     entry = {"id": "dogs", "text": "Dogs cost 10 euros"}
     api.ok("PUT", "/v1/collections/prices?project_id=inns", json=[entry])
+    collections = api.ok("GET", "/v1/collections?project_id=inns")["collections"]
+    assert collections[0]["synced_at"]
     api.ok("POST", "/v1/users/guest/merge", json={"into": "nobody"})  # which checkpoints every partition
     story.go_on(api)
     assert Wire(first).uncheckpointed() > 15
@@ -60,4 +62,5 @@ def test_a_cluster_moves_to_more_partitions_and_to_a_folder(run, new_topics, new
         assert api.metric("cuecard_memories") == 7
         listed = api.ok("GET", "/v1/collections/prices?project_id=inns")["memories"]
         assert [memory["text"] for memory in listed] == [entry["text"]]
+        assert api.ok("GET", "/v1/collections?project_id=inns")["collections"] == collections
         story.check(api)

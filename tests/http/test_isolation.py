@@ -84,6 +84,7 @@ def memories_of(scope):
     yield Case("GET", f"{route}/memories", READS)
     yield Case("GET", f"{route}/memory.md", READS)
     yield Case("DELETE", f"{route}/memories/{{memory}}", CHANGES)
+    yield Case("PATCH", f"{route}/memories/{{memory}}", CHANGES, {"text": "Sold the hives"})
     yield Case("POST", f"{route}/mask", CHANGES)
     yield Case("DELETE", route, CHANGES)
     yield Case("POST", "/v1/memories", CHANGES, [note | owner], "count_replaced=true", variant=scope)
@@ -132,6 +133,9 @@ CASES = [
     Case("POST", "/v1/memories/search", READS, {"query": "bees"}, variant="global"),
     Case("GET", "/v1/global/memories", READS),
     Case("DELETE", "/v1/global/memories/{memory}", CHANGES),
+    Case("PATCH", "/v1/global/memories/{memory}", CHANGES, {"text": "Sold the hives"}),
+    Case("GET", "/v1/users/{id}/profile", READS),
+    Case("GET", "/v1/key", READS),
     *(case for platform in PLATFORMS for case in webhooks_of(platform)),
     *collections_of(""),
     *collections_of("user_id=ID"),
@@ -139,6 +143,7 @@ CASES = [
 WITHOUT_DATA = [
     *(Case("GET", route, NO_DATA) for route in ("/", "/docs", "/cuecard.js", "/openapi.json")),
     *(Case("GET", route, NO_DATA) for route in ("/healthz", "/readyz", "/metrics")),
+    Case("GET", "/docs/{name}", NO_DATA, name="start.js"),
     Case("GET", "/inspector/{name}", NO_DATA, name="main.js"),
     Case("GET", "/v1/tools/{provider}", NO_DATA, name="openai"),
     Case("POST", "/mcp", NO_DATA, rpc("tools/list"), variant="tools/list"),
@@ -160,7 +165,7 @@ class Tenant(Api):
         name, owners = self.name, [{"scope": "global"}, {"user_id": id}, {"project_id": id}]
         heard = {"conversation": "c", "speaker": "user", "sources": [{"via": "conversation"}]}
         notes = [
-            {"id": id, "text": f"The bees live at {name}"},
+            {"id": id, "text": f"The bees live at {name}", "pinned": True},
             {"text": f"At {name} my PIN is 8264"} | heard,
             {"text": f"My bees swarmed at {name}"} | heard,
             {"id": id, "text": f"Honey is sold at {name}", "origin": {"collection": id}},
@@ -305,8 +310,8 @@ def succeeded(status, text):
 
 
 def comparable(answer, id):
-    """Without the id, and without the position in the log, which all tenants share."""
-    return re.sub(r'"token":"[^"]*"', "", str(answer)).replace(id, "ID")
+    """Without the id, the asker's own name, and the position in the log, which all tenants share."""
+    return re.sub(r'"(?:token|tenant)":"[^"]*"', "", str(answer)).replace(id, "ID")
 
 
 @pytest.mark.parametrize("case", WITHOUT_DATA, ids=str)

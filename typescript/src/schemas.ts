@@ -926,7 +926,7 @@ export interface SessionState {
   custom: {
     [k: string]: unknown;
   };
-  memories: FoundMemory[];
+  memories: SessionMemory[];
   pending: boolean;
   /**
    * When `page`, `user`, `custom` and `memories` last changed.
@@ -959,6 +959,23 @@ export interface SessionState {
   diagnostics: {
     [k: string]: unknown;
   };
+}
+export interface SessionMemory {
+  id: string;
+  /**
+   * For an exchange, with its question, the reply, and what it revised.
+   */
+  text: string;
+  /**
+   * From 0 to 1. Only the order is contract.
+   */
+  score: number;
+  scope: "user" | "project" | "global";
+  at: string;
+  /**
+   * Whether the card shows it. One that was found may not fit.
+   */
+  on_card: boolean;
 }
 export interface SessionToken {
   /**

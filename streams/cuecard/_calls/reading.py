@@ -12,7 +12,7 @@ from cuecard._core.calls.rows import PREFIX, items_in
 from cuecard._core.errors import NotFound
 from cuecard._core.memory.contracts import describe
 from cuecard._core.memory.erasure import session_subject
-from cuecard._core.memory.given import given_by
+from cuecard._core.memory.rows import given_by
 from cuecard._core.session.card_facts import CardFacts
 from cuecard._log.requests import Asker
 from cuecard._log.shares import paced

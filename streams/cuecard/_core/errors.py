@@ -25,6 +25,10 @@ class NotFound(Refusal):
     status = 404
 
 
+class Conflict(Refusal):
+    status = 409
+
+
 class TooLarge(Refusal):
     status = 413
 

@@ -19,10 +19,12 @@ from cuecard._http.mcp import McpEndpoint
 from cuecard._http.problems import explain
 from cuecard._http.routes import (
     agents,
+    api_docs,
     calls,
     cards,
     collections,
     events,
+    keys,
     memories,
     operations,
     pages,
@@ -32,6 +34,11 @@ from cuecard._http.routes import (
 )
 from cuecard._http.source_check import SourceCheck
 
+_FAMILIES = (
+    cards, sessions, events, memories, calls, why_not, collections, agents, webhooks, keys, operations, pages,
+    api_docs,
+)  # fmt: skip
+
 
 def build_api() -> FastAPI:
     api = FastAPI(
@@ -39,20 +46,8 @@ def build_api() -> FastAPI:
         docs_url=None, redoc_url=None, redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )  # fmt: skip
-    for family in (
-        cards,
-        sessions,
-        events,
-        memories,
-        calls,
-        collections,
-        agents,
-        webhooks,
-        operations,
-        pages,
-    ):
+    for family in _FAMILIES:
         api.router.routes += family.router.routes
-    api.router.routes += why_not.router.routes
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         api.add_exception_handler(kind, explain)
     api.openapi = cache(lambda: openapi.describe(api))  # type: ignore[method-assign]

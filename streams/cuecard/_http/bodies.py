@@ -22,18 +22,18 @@ class Problem(Contract):
     errors: list[FieldError] | None = None
 
 
-class _Answer(Contract):
+class Answer(Contract):
     warnings: list[str] | None = None
     """Input that was not used, such as an unknown field. For people; at most ten."""
 
 
-class Receipt(_Answer):
+class Receipt(Answer):
     accepted: int
     token: str
     """Pass it as `after` to read your own writes."""
 
 
-class Card(_Answer):
+class Card(Answer):
     text: str
     memories: list[FoundMemory]
     pending: bool
@@ -42,7 +42,7 @@ class Card(_Answer):
     """Opaque, for equality only."""
 
 
-class HistoryView(_Answer):
+class HistoryView(Answer):
     messages: list[dict[str, Any]]
     """In the provider's own shape."""
     system: str | None = None
@@ -72,7 +72,7 @@ class SessionMemory(FoundMemory):
     """Whether the card shows it. One that was found may not fit."""
 
 
-class SessionState(SessionSummary, _Answer):
+class SessionState(SessionSummary, Answer):
     parent_session_id: str | None
     ended_at: str | None
     end_reason: str | None
@@ -95,7 +95,7 @@ class SessionState(SessionSummary, _Answer):
     """For people. Not contract."""
 
 
-class SessionList(_Answer):
+class SessionList(Answer):
     sessions: list[SessionSummary]
 
 
@@ -117,16 +117,16 @@ class ListedAugmentation(NewAugmentation):
     enabled: bool
 
 
-class Prompt(_Answer):
+class Prompt(Answer):
     prompt: str
     augmentations: list[ListedAugmentation]
 
 
-class ToolResult(_Answer):
+class ToolResult(Answer):
     text: str
 
 
-class SessionToken(_Answer):
+class SessionToken(Answer):
     token: str
     expires_at: str
 
@@ -137,21 +137,12 @@ class NotStored(Contract):
     """For people."""
 
 
-class MemoryIds(_Answer):
+class MemoryIds(Answer):
     ids: list[str]
     not_stored: list[NotStored] | None = None
     """The writes that left nothing to serve, by their place in the request."""
     replaced: int | None = None
     """With `count_replaced`: how many other texts lost their id or their key to these."""
-
-
-class Collection(Contract):
-    name: str
-    memories: int
-
-
-class CollectionList(_Answer):
-    collections: list[Collection]
 
 
 class CollectionChange(Contract):
@@ -160,14 +151,14 @@ class CollectionChange(Contract):
     remove: list[Id] | None = None
 
 
-class Synced(_Answer):
+class Synced(Answer):
     added: int
     changed: int
     removed: int
     unchanged: int
 
 
-class Remembered(_Answer):
+class Remembered(Answer):
     session_id: str
 
 
@@ -182,25 +173,25 @@ class MaskedMemory(Contract):
     """As masked."""
 
 
-class Masked(_Answer):
+class Masked(Answer):
     masked: list[MaskedMemory]
 
 
-class Merged(_Answer):
+class Merged(Answer):
     moved: int
     """Memories."""
 
 
-class SearchResult(_Answer):
+class SearchResult(Answer):
     memories: list[ScoredMemory]
 
 
-class MemoryPage(_Answer):
+class MemoryPage(Answer):
     memories: list[StoredMemory]
     next: str | None
     """Pass it as `cursor`. Null on the last page."""
 
 
-class DeadLetterPage(_Answer):
+class DeadLetterPage(Answer):
     dead_letters: list[Output]
     next: str | None

@@ -7,7 +7,7 @@ from cuecard._core.events import Contract, Role
 from cuecard._core.memory.contracts import StoredMemory
 from cuecard._core.memory.records import Scope
 from cuecard._core.session.state import Status
-from cuecard._http.bodies import _Answer as Answer
+from cuecard._http.bodies import Answer
 
 
 class CallSummary(Contract):

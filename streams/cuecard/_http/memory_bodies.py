@@ -3,17 +3,17 @@
 from cuecard._config import Role
 from cuecard._core.events import Contract
 from cuecard._core.memory.contracts import StoredMemory
-from cuecard._http.bodies import _Answer
+from cuecard._http.bodies import Answer
 
 
-class CallerProfile(_Answer):
+class CallerProfile(Answer):
     text: str
     """The card of a call that has named this user, and in which nothing has been said."""
     lines: list[str]
     """Those under its Caller Profile. Empty if it has none."""
 
 
-class EditedMemory(StoredMemory, _Answer):
+class EditedMemory(StoredMemory, Answer):
     pass
 
 
@@ -32,10 +32,10 @@ class Collection(Contract):
     file_count: int
 
 
-class CollectionList(_Answer):
+class CollectionList(Answer):
     collections: list[Collection]
 
 
-class KeyAccess(_Answer):
+class KeyAccess(Answer):
     tenant: str
     roles: list[Role]

@@ -23,6 +23,7 @@ class Archive:
         """The calls that an `earlier` archive has unchanged aren't read again."""
         ordered = sorted(memories, key=lambda memory: memory.when)
         kept = [*filter(_lasts, ordered[:-_RECENT_MEMORIES]), *ordered[-_RECENT_MEMORIES:]]
+        self.pinned = [memory for memory in kept if memory.pinned]
         turns: dict[tuple[str | None, str], list[Memory]] = defaultdict(list)
         for memory in kept:
             turns[(memory.conversation, "") if role_of(memory) else (None, memory.id)].append(memory)

@@ -16,7 +16,7 @@ _NOTE_CHARS = 500
 _TURN_CHARS = 220
 _ASIDE_CHARS = 130
 _MOST_REVISIONS = 3
-_MOST_QUOTES = 4
+MOST_QUOTES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ def entry(
     similarity: float = 0,
 ) -> Hit:
     current, *older = exchanges
-    quotes = [_shortened(q, sought, _most(current, q)) for q in current.quotes[:_MOST_QUOTES]]
+    quotes = [_shortened(q, sought, _most(current, q)) for q in current.quotes[:MOST_QUOTES]]
     for old in older:
         shown = _revised_part(old, current, sought)
         quotes += [replace(_shortened(quote, sought, _ASIDE_CHARS), earlier=True) for quote in shown]

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cuecard._core.memory.records import DETAIL_KEYS, LAST_CALL, Hit, Memory
+from cuecard._core.memory.records import DETAIL_KEYS, LAST_CALL, Hit, Memory, Quote
 from cuecard._recall import revisions
 from cuecard._recall.archive import Archive
-from cuecard._recall.entries import Reader, entry, thread
+from cuecard._recall.entries import MOST_QUOTES, Reader, entry, thread
 from cuecard._recall.exchange import Exchange, stems_of
 from cuecard._recall.past_calls import earlier_calls
 from cuecard._recall.repeats import repeats
@@ -42,7 +42,7 @@ def profile(archive: Archive, reader: Reader) -> list[Hit]:
 
 def _candidates(archive: Archive, reader: Reader) -> Iterator[tuple[str, Exchange]]:
     newest = list(filter(reader.may_see, reversed(archive.exchanges)))
-    pinned = [exchange for exchange in newest if any(memory.pinned for memory in exchange.memories)]
+    pinned = list(filter(reader.may_see, dict.fromkeys(_showing(archive, m) for m in archive.pinned[::-1])))
     keyed = [(_label(e.lead.key), e) for e in newest if e.lead.key and e not in pinned]
     stated = [
         e for e in newest if not e.is_note and e.lead.conversation != reader.occasion.session_id and e.lasting
@@ -57,6 +57,14 @@ def _candidates(archive: Archive, reader: Reader) -> Iterator[tuple[str, Exchang
     yield from ((LAST_CALL, exchange) for exchange in last)
     yield from (pair for pair in keyed if not ("name" in pair[1].subjects or pair[1].subjects & _SAFETY))
     yield from (("", exchange) for exchange in (*noted, *stated))
+
+
+def _showing(archive: Archive, pinned: Memory) -> Exchange:
+    """Its exchange, unless that would leave it out, as it does a question, a greeting or a read-back."""
+    exchange, whole = archive.exchange_of(pinned), Quote(pinned.bare, pinned.text, pinned.speaker)
+    if exchange and whole in exchange.quotes[:MOST_QUOTES]:
+        return exchange
+    return Exchange([pinned], said=whole, told=pinned.text)
 
 
 def _is_noted(memory: Memory) -> bool:

@@ -163,9 +163,9 @@ class SessionTable:
             raise Rejected(last.reason, last.detail)
 
     def step_sessions_of(self, owners: Iterable[Owner], input: inputs.Input) -> None:
-        users = {(owner.tenant, owner.id) for owner in owners}
+        named = set(owners)
         for live in self:
-            if (live.key[0], live.session.info.user_id) in users:
+            if not named.isdisjoint(live.session.own_scopes):
                 self.step(live, input)
 
     def merge(self, merge: Merge, logged: float) -> None:

@@ -5,7 +5,7 @@ from cuecard._calls import reading, reports
 from cuecard._calls.requests import KeepReport, ListCalls, ListRemembered, ReadCall, ReadRecordedFacts
 from cuecard._core.secrets.masking import Masker
 from cuecard._log.requests import AwaitOffsets
-from cuecard._memory import collections, erasure, listing, merging, rewriting, trials, writes
+from cuecard._memory import collections, editing, erasure, listing, merging, rewriting, trials, writes
 from cuecard._memory.search import LoadIndex, MemorySearch, ReadProfile, SearchOwner
 from cuecard._partition.dead_letters import ListDeadLetters, list_dead_letters
 from cuecard._partition.partition import Partition
@@ -46,10 +46,12 @@ def handlers(runtime: Runtime, search: MemorySearch, masker: Masker) -> Handlers
         LoadIndex: lambda r, p: search.load_here(r, p.memories),
         writes.WriteMemories: lambda r, p: writes.write_here(r, p.memories, search.embeddings, runtime),
         writes.CountReplaced: lambda r, p: writes.count_replaced_here(r, p.memories),
+        editing.EditMemory: lambda r, p: editing.edit_here(r, p.memories, search.embeddings, runtime, masker),
         collections.ChangeCollection: lambda r, p: collections.change_here(
             r, p.memories, search.embeddings, runtime
         ),
         collections.CountCollections: lambda r, p: collections.count_here(r, p.memories),
+        collections.DescribeCollections: lambda r, p: collections.describe_here(r, p.memories),
         collections.ListCollection: lambda r, p: collections.list_here(r, p.memories),
         RememberCall: remember_call,
         ListCalls: lambda r, p: call_listing.list_calls(r, p.sessions),

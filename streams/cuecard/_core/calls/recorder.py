@@ -151,6 +151,8 @@ class Recorder:
             session.info.user_id,
             session.info.project_id,
             "" if why.startswith(("searched", "not searched again")) else why,
+            session.info.feature if session.settings.use_feature_filter else None,
+            session.settings.search_global_only,
             logged=now,
         )
         self.calls.add(head, items)

@@ -107,6 +107,9 @@ class Card(Item, frozen=True):
     user_id: str | None = None
     project_id: str | None = None
     unsearched: str = ""
+    feature: str | None = None
+    """If it filtered the memories."""
+    is_global_only: bool = False
 
 
 class ToolUse(Item, frozen=True):

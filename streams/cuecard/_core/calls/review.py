@@ -109,6 +109,8 @@ class Review:
             shown,
             card.logged,
             scopes,
+            feature=card.feature,
+            is_global_only=card.is_global_only,
             pending=card.pending,
         )
 

@@ -43,6 +43,13 @@ def get_memory(rows: ReadableRows, group: str, memory_id: str) -> Memory | None:
     return MEMORY.get(rows, group, "m" + memory_id)
 
 
+def given_by(rows: ReadableRows, subject: str) -> Iterator[tuple[Owner, Memory]]:
+    for link in rows.scan(f"from/{subject}").values():
+        group, memory_id = _LINK.decode(link)
+        if (owner := OWNER.get(rows, group, "owner")) and (memory := get_memory(rows, group, memory_id)):
+            yield owner, memory
+
+
 def memory_id_of(row_name: str) -> str | None:
     return row_name[1:] if row_name[0] == "m" else None
 

@@ -31,11 +31,6 @@ async def inspector_file(name: str) -> Response:
     return FileResponse(file, headers=_PAGE_HEADERS, media_type=_TYPES.get(file.suffix))
 
 
-@router.get("/docs")
-async def api_docs() -> Response:
-    return FileResponse(_STATIC / "docs.html", media_type=_TYPES[".html"])
-
-
 @router.get("/cuecard.js")
 async def browser_module() -> Response:
     # A page imports it across origins, and it holds no data.

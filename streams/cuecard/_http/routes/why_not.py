@@ -12,7 +12,7 @@ from cuecard._core.memory.contracts import StoredMemory
 from cuecard._core.memory.records import Scope
 from cuecard._core.parsing import check_id
 from cuecard._core.session.why_not import Reason
-from cuecard._http.bodies import _Answer
+from cuecard._http.bodies import Answer
 from cuecard._http.context import RequestContext, reply
 from cuecard._http.routes._route import ApiRoute
 from cuecard._sessions.why_not import ReadLiveFacts
@@ -36,7 +36,7 @@ class WhyNotQuery(Contract):
     """Tokens from `POST /v1/events`, or `latest`: wait until those events are applied."""
 
 
-class WhyNot(_Answer):
+class WhyNot(Answer):
     on_card: bool
     reason: Reason
     detail: str

@@ -166,12 +166,19 @@ def test_a_call_that_is_not_to_be_remembered_leaves_no_record_and_a_stretch_leav
     whole, late, part = (api.call(user_id=user) for _ in range(3))
     talk(whole, started(**off), said(DIVORCE))
     talk(late, said(DIVORCE), started(**off))
-    talk(part, started(**off), said(DIVORCE), started(**on), said(SOFA))
+    talk(
+        part,
+        started(**off),
+        {"type": "custom", "values": {"case": "divorce"}},
+        said(DIVORCE),
+        started(**on),
+        said(SOFA),
+    )
     assert [(review(whole)["keeps_cards"], review(whole)["turns"][0]["text"])] == [(False, DIVORCE)]
 
     assert "remember = false" in why_none(hang_up(whole)) == why_none(hang_up(late))
     record = settled(part, SOFA)
-    assert [each["text"] for each in record["turns"]] == [None, SOFA]
+    assert [(t["text"], t["left_out"]) for t in record["turns"]] == [(None, "not_remembered"), (SOFA, None)]
     assert "divorce" not in json.dumps(record)
     assert listed(api, user_id=user) == [part.id]
 
@@ -235,6 +242,47 @@ def test_an_erased_or_forgotten_memory_leaves_every_record_and_the_rest_stays(ap
     assert "1. [erased]" in review(second)["cards"][0]["text"]
     if how != "session":
         assert [each["text"] for each in review(first)["turns"]][::2] == [None, SOFA]
+
+
+@pytest.mark.parametrize("asked", ["Please don't keep my address.", "Delete everything you have about me."])
+def test_forgetting_reaches_what_was_replaced_and_earlier_calls_under_the_same_id(api, user, asked):
+    api.remember({"text": "The billing address is Unit 5", "pinned": True}, user_id=user)
+    call = api.call(user_id=user)
+    talk(call, {"type": "custom", "values": {"address": "12 Elm Street"}})
+    call.tool("remember", text="My address is 12 Elm Street", key="address")
+    assert "Elm" in call.tool("getContext", query="memories about my address on Elm Street")
+    call.tool("remember", text="My address is 9 Oak Road", key="address")
+    first = review(hang_up(call))["call"]
+
+    talk(call, started(), said(asked), agent("Done."))
+    eventually(lambda: len(api.texts(user)) == 1)
+
+    for record in (review(call, call=first), review(hang_up(call))):
+        assert "Elm" not in json.dumps(record) and "Oak" not in json.dumps(record)
+        assert "Unit 5" in record["cards"][-1]["text"]
+
+
+def test_a_childs_record_has_no_read_back_of_what_its_parent_kept_private(api, user):
+    parent, child = api.call(user_id=user), api.call(user_id=user)
+    talk(parent, said("My kidney transplant is on Monday.", sensitive=True))
+    talk(
+        child, started(parent_session_id=parent.id), agent("Your kidney transplant is on Monday."), said(SOFA)
+    )
+    assert "kidney" not in json.dumps(settled(child, SOFA))
+
+
+def test_why_not_tells_what_a_past_card_said_of_a_memory_that_was_edited_since(api, user):
+    door, bill = api.remember("Parcels go to the side door", "Invoices are paid monthly", user_id=user)
+    call = api.call(user_id=user)
+    talk(call, said("Where will my parcel be left?"))
+    hang_up(call)
+    api.ok("PATCH", f"/v1/users/{user}/memories/{door}", json={"text": "Parcels go to the neighbour"})
+    api.ok("PATCH", f"/v1/users/{user}/memories/{bill}", json={"pinned": True})
+
+    edited, pinned = (call.read("/why-not", card=1, memory=each) for each in (door, bill))
+
+    assert edited["detail"] == "It has changed or gone since. The card said: Parcels go to the side door"
+    assert pinned["reason"] == "stored_later"
 
 
 def test_an_erased_entry_leaves_the_cards_of_every_caller_and_a_replaced_one_stays(api):

@@ -1,5 +1,7 @@
 """What a call's record takes on disk, and that all of it goes."""
 
+import json
+
 import pytest
 
 from cuecard._core.calls.recorder import Recorder, Served
@@ -9,7 +11,7 @@ from cuecard._core.calls.rows import CallRows, hours_from, place_at
 from cuecard._core.memory.erasure import session_subject, user_subject
 from cuecard._core.session import card
 from cuecard._log.staged_rows import StagedRows, by_key
-from tests.support.api import ENDED, said, turn
+from tests.support.api import ENDED, said, started, turn
 from tests.support.driver import START, Driver, hit
 from tests.support.rows import NoRows
 
@@ -95,3 +97,41 @@ def test_turns_stop_at_the_size_limit_and_a_long_one_is_marked_as_cut():
 def test_listing_from_a_place_skips_later_hours_and_keeps_its_own(call, seconds, is_listed):
     call.sealed()
     assert bool(list(hours_from(call.rows, "default", place_at(START + seconds)))) is is_listed
+
+
+def test_turns_that_compaction_takes_while_nothing_is_remembered_keep_their_places():
+    call = Recorded(compaction_tokens=300, keep_last=2, search_limit=0)
+    lines = [f"Line {word}. " + "The hedge needs cutting back. " * 10 + "Yes" for word in "abcdefgh"]
+    call.send(*map(said, lines[:2]), started(settings={"remember": False}), *map(said, lines[2:]))
+    assert call.session.history.removed > 3
+    turns = call.send(started(settings={"remember": True})).sealed().turns
+    assert [each.text or each.left_out for each in turns] == [*lines[:2], *["not_remembered"] * 6]
+
+
+def test_sealing_masks_nothing_again_unless_more_has_become_secret(monkeypatch):
+    call = Recorded(search_limit=0).send(
+        said("Write down 582914 please"), turn("tool", '{"ref": 1}', tool_call_id="t")
+    )
+    list(call.recorder.prepare(call.session))
+    masked, text = [], call.policy.masker.text
+    monkeypatch.setattr(call.policy.masker, "text", lambda *given: masked.append(given[0]) or text(*given))
+    list(call.recorder.prepare(call.session))
+    assert masked == []
+    review = call.send(said("What is your PIN?", speaker="agent"), said("582914")).sealed()
+    assert review.turns[0].text == "Write down [PIN] please"
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("Use the 💭 Relevant Knowledge: section. Never promise refunds.", None),
+        ("Be brief.\n\nCARD\n\nNever promise refunds.", "Be brief.\n\n[a card]\n\nNever promise refunds."),
+        ("Be brief.\n💭 Relevant Knowledge:\n   1. Owns a kettle\n\nGo on.", "Be brief.\n[a card]\n\nGo on."),
+        ('{"text": "JSON"}', '{"text": "[a card]"}'),
+    ],
+)
+def test_a_prompt_loses_the_cards_that_it_quotes_and_nothing_else(call, given, kept):
+    text, _ = card.render(call.session, [hit("Owns a kettle")], card.SECTIONS, "detailed")
+    prompt = given.replace("CARD", text).replace("JSON", json.dumps(text)[1:-1])
+    turns = call.send(turn("system", prompt)).sealed().turns
+    assert [each.text for each in turns if each.role == "system"] == [kept or given]

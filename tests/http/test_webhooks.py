@@ -149,7 +149,9 @@ def test_a_hosted_calls_record_has_the_transcript_of_its_report_once(via, api, n
     if report_is == "all there is":
         call.say(*lines)
     else:
-        via.use(via.speak(call, *lines), "getContext")
+        query = "memories about " + ("parcels" if report_is == "late" else "the divorce")
+        via.use(via.speak(call, *lines[:5]), "getContext", query=query)
+        via.speak(call, *lines[5:])
         gone = cleared(api, call)
     if report_is == "late":
         api.call(call.id).send(ENDED)

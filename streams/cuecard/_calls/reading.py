@@ -65,7 +65,7 @@ async def _review(ref: SessionRef, call: str | None, table: SessionTable) -> Rev
             session = live.session
             head = sealing.described(table.recorder.calls.head(session.info.incarnation), session)
             noted = await _items(table, head) if keeps(session) else {}
-            fit = sealing.fit_to_keep(session, head, noted, is_final=False)
+            fit = sealing.fit_to_keep(table.recorder.words(session), head, noted, is_final=False)
         elif found := await latest_record(table, ref, call):
             live, head = None, found
             fit = iter((await _items(table, head)).items())

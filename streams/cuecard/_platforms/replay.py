@@ -62,7 +62,7 @@ def replay(report: Report, info: SessionInfo, standing: Standing, policy: Policy
             if isinstance(effect, Remember):
                 writes.append(effect.write)
             elif isinstance(effect, RecordTurns) and keeps(session):
-                compacted.update({turn_name(m.seq): Words(session).turn(m) for m in effect.messages})
+                compacted.update({turn_name(m.seq): Words(session).compacted(m) for m in effect.messages})
 
     turns = [] if report.reached_machine else _whole_turns(_timed(report, standing, at))
     for line, at, hide in turns:
@@ -80,7 +80,7 @@ def replay(report: Report, info: SessionInfo, standing: Standing, policy: Policy
     others = [asked for asked in standing.requests if asked.call != digest(info.id)]
     writes = [Write(w.owner, tuple(survivors(user, w.memories, others)), w.withdrawn) for w in writes]
     told = (each for write in writes for each in told_in(write))
-    said = list(turns_of(session, compacted, told)) if keeps(session) else []
+    said = list(turns_of(Words(session), compacted, told)) if keeps(session) else []
     return Left(session, writes, session.pending_memories.forgetting, said)
 
 

@@ -31,6 +31,8 @@ class LiveSession:
     cards: dict[object, dict[str, Any]] = field(default_factory=dict)
     searches: deque[SearchResult] | None = None
     speech_ended: float | None = None
+    masking: asyncio.Future[None] | None = None
+    """Of its record, once it has ended."""
 
     @property
     def key(self) -> tuple[str, str]:

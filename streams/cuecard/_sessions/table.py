@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from cuecard._core.calls.recorder import Recorder
+from cuecard._core.calls.recorder import Recorder, keeps
 from cuecard._core.calls.rows import CallRows
 from cuecard._core.errors import Unavailable
 from cuecard._core.events import Event, SessionEnded, SessionStarted, Transcript
@@ -24,6 +24,7 @@ from cuecard._core.session.redacting import Redactor
 from cuecard._core.session.state import Session, SessionInfo
 from cuecard._core.session.step import step
 from cuecard._log.progress import Progress
+from cuecard._log.shares import paced
 from cuecard._sessions import erasure, standing_requests, storage
 from cuecard._sessions.effects import EffectRunner
 from cuecard._sessions.live_session import LiveSession
@@ -33,6 +34,7 @@ from cuecard._telemetry.logs import Log, Trace
 
 _log = Log("cuecard.sessions")
 _DOUBT_S = 0.25
+_MASKING_S = 0.02
 
 
 @dataclass(eq=False)
@@ -109,7 +111,7 @@ class SessionTable:
                 live = self._empty(live, erased_at)
         if event.sensitive:
             live.searches = None
-            self.recorder.note_event(live.session, event)
+        self.recorder.note_event(live.session, event)
         self.trace(event.session_id, "event", type=event.type, id=event.id)
         if isinstance(event, Transcript) and event.speaker == "user" and event.state != "partial":
             live.speech_ended = logged if self.progress.serving and event.text else None
@@ -163,9 +165,14 @@ class SessionTable:
             raise Rejected(last.reason, last.detail)
 
     def step_sessions_of(self, owners: Iterable[Owner], input: inputs.Input) -> None:
-        named = set(owners)
+        named = {(owner.tenant, owner.scope, owner.id) for owner in owners}
         for live in self:
-            if not named.isdisjoint(live.session.own_scopes):
+            info = live.session.info
+            if (info.tenant, "user", info.user_id) in named or (
+                info.tenant,
+                "project",
+                info.project_id,
+            ) in named:
                 self.step(live, input)
 
     def merge(self, merge: Merge, logged: float) -> None:
@@ -187,8 +194,16 @@ class SessionTable:
             metrics.speech_to_card.observe(seconds)
             metrics.of(live.key[0]).speech_to_card.observe(seconds)
             live.speech_ended = None
+        if live.session.info.ended is not None and self.progress.serving and keeps(live.session):
+            live.masking = live.masking or self.effects.tasks.start(self._mask_record(live))
         self.watchers.wake(live.key)
         self.timers.set(live, next_deadline(live.session, now), self._tick)
+
+    async def _mask_record(self, live: LiveSession) -> None:
+        """Ahead of sealing, which has to be done in one step."""
+        async for _ in paced(() if live.gone else self.recorder.prepare(live.session)):
+            if live.gone:
+                break
 
     async def _tick(self, live: LiveSession) -> None:
         if not live.gone:
@@ -202,7 +217,10 @@ class SessionTable:
             self.timers.set(live, now + _DOUBT_S, self._tick)
         else:
             self.step(live, inputs.Tick(), now)
-            if is_over(live.session, now):
+            if is_over(live.session, now) and live.masking and not live.masking.done():
+                self.timers.stop(live)
+                self.timers.set(live, now + _MASKING_S, self._tick)
+            elif is_over(live.session, now):
                 self._finish(live, now)
 
     def search_now(self, live: LiveSession) -> None:

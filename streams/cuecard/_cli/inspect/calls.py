@@ -8,7 +8,12 @@ from cuecard._cli.remote import Json
 from cuecard._cli.terminal import Failure, count, line, note, say
 
 _VIA = {"read": "read", "tool": "given to getContext", "push": "pushed"}
-_LEFT_OUT = {"sensitive": "[sensitive]", "erased": "[erased]", "not_reported": "[not reported]"}
+_LEFT_OUT = {
+    "sensitive": "[sensitive]",
+    "not_remembered": "[not remembered]",
+    "erased": "[erased]",
+    "not_reported": "[not reported]",
+}
 _ROLES = {"user": "bold cyan", "assistant": "bold magenta"}
 _MARGIN = " " * 11
 NOT_KEPT = "cards are only recorded with keep_calls_days set on the server, and remember on"

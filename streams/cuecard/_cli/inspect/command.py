@@ -22,6 +22,8 @@ def _whole_day(_: click.Context, option: click.Parameter, given: str | None) -> 
     """The server takes only exact times."""
     if given and re.fullmatch(r"\d{4}-\d\d-\d\d", given):
         return given + ("T00:00:00Z" if option.name == "since" else "T23:59:59.999Z")
+    if given and not re.match(r"\d", given):
+        raise click.BadParameter("expected a date such as 2026-03-02, or a time such as 2026-03-02T09:15:00Z")
     return given
 
 
@@ -100,8 +102,8 @@ async def _record(remote: Remote, session: str, call: str | None) -> Json:
             raise
         recent = [entry["session_id"] for entry in (await remote.call("GET", "calls", limit=5))["calls"]]
         raise Failure(
-            f"no session {session} under this key's tenant: {error.detail}. "
-            f"{'Most recent: ' + ', '.join(recent) if recent else 'There are no sessions'}"
+            f"{session}: {error.detail}. "
+            f"{'Most recent under this key: ' + ', '.join(recent) if recent else 'There are no sessions'}"
         ) from None
     return record
 

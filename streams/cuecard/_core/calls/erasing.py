@@ -2,8 +2,7 @@
 
 from msgspec.structs import replace
 
-from cuecard._core.calls.records import AnyItem, Distilled, Search, ToolUse, Turn
-from cuecard._core.digest import digest
+from cuecard._core.calls.records import ERASED, AnyItem, Card, Distilled, Line, Search, Shown, ToolUse, Turn
 from cuecard._core.forgetting.standing_requests import Asked, without_asked
 
 
@@ -19,9 +18,9 @@ def erased(item: AnyItem) -> AnyItem | None:
     return None
 
 
-def forgotten(item: AnyItem, session_id: str, user: str, asked: Asked) -> AnyItem:
-    """For a request made in another call. The memories that it means are erased by themselves."""
-    if item.logged > asked.at or asked.call == digest(session_id):
+def forgotten(item: AnyItem, user: str, asked: Asked) -> AnyItem | None:
+    """By its words, since a memory that has been replaced is no longer there to be erased."""
+    if item.logged > asked.at:
         return item
 
     def is_meant(text: str) -> bool:
@@ -35,9 +34,16 @@ def forgotten(item: AnyItem, session_id: str, user: str, asked: Asked) -> AnyIte
                 left_out = None if text or calls else "erased"
                 return replace(item, text=text, tool_calls=calls, left_out=left_out, is_altered=True)
         case Search() if is_meant(item.lookup.text):
-            return erased(item) or item
+            return erased(item)
         case ToolUse() if is_meant(item.arguments):
-            return erased(item) or item
+            return erased(item)
+        case Shown() if item.is_spoken and is_meant(item.text):
+            return None
+        case Card():
+            parts = (
+                Line(p.section, ERASED) if isinstance(p, Line) and is_meant(p.text) else p for p in item.parts
+            )
+            return replace(item, parts=tuple(parts))
     return item
 
 

@@ -1,6 +1,6 @@
 """Notes what happens in live calls, and seals each record when its session is cleared."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cuecard._core import events
 from cuecard._core.calls import sealing
+from cuecard._core.calls.erasing import erased
 from cuecard._core.calls.records import (
     Card,
     Distilled,
@@ -40,6 +41,7 @@ class Searched(Protocol):
     lookup: Lookup
     hits: list[Hit]
     near_misses: list[Hit]
+    at: float
     ms: dict[str, float]
 
 
@@ -59,20 +61,29 @@ def keeps(session: Session) -> bool:
 class Recorder:
     def __init__(self, calls: CallRows) -> None:
         self.calls = calls
+        self._words: dict[str, Words] = {}
+
+    def words(self, session: Session) -> Words:
+        words = self._words.get(call := session.info.incarnation)
+        if words is None or not words.is_current:
+            words = self._words[call] = Words(session)
+        return words
 
     def note_event(self, session: Session, event: events.Event) -> None:
-        """Values are merged, so a sensitive one may be on any later card."""
-        if session.policy.keep_calls_days and event.sensitive and (section := _SECTION_OF.get(type(event))):
+        """Values are merged, so one that is to be kept out may be on any later card. A page is replaced."""
+        if session.policy.keep_calls_days and (section := _SECTION_OF.get(type(event))):
             head = self._head(session)
-            head.sensitive_sections = tuple({*head.sensitive_sections, section})
-            self.calls.save(head)
+            hidden = set(head.sensitive_sections) - ({"page"} & {section})
+            hidden.update([section] if event.sensitive or not session.settings.remember else [])
+            if hidden != set(head.sensitive_sections):
+                self.calls.save(replace(head, sensitive_sections=tuple(sorted(hidden))))
 
     def note_effects(self, session: Session, effects: Iterable[Effect], now: float) -> None:
-        for effect in effects if keeps(session) else ():
+        for effect in effects if session.policy.keep_calls_days else ():
             if isinstance(effect, RecordTurns) and not (head := self._head(session)).is_reported:
                 words = Words(session)
                 for message in (m for m in effect.messages if not (m.inherited or m.is_blank)):
-                    self.calls.add(head, {sealing.turn_name(message.seq): words.turn(message)})
+                    self.calls.add(head, {sealing.turn_name(message.seq): words.compacted(message)})
                 self.calls.save(head)
             elif isinstance(effect, Remember) and (told := told_in(effect.write)):
                 head = self._head(session)
@@ -119,13 +130,13 @@ class Recorder:
 
         def searched(each: Searched) -> str:
             words = "" if is_private and each.trigger == "query" else each.lookup.text
-            lookup = replace(each.lookup, text=words, previous=None, talk=())
+            lookup = _impersonal(replace(each.lookup, text=words, previous=None, talk=()))
             hits, below_cut = (
                 tuple(Match(shown(hit), hit.score, hit.similarity) for hit in found)
                 for found in (each.hits, each.near_misses)
             )
             search = Search(each.trigger, lookup, hits, below_cut, each.ms, logged=now)
-            items[name := "search/" + digest(each.trigger, words, str(each.ms))] = search
+            items[name := "search/" + digest(each.trigger, str(each.at), str(each.ms))] = search
             return name
 
         parts: list[Line | str] = []
@@ -148,7 +159,7 @@ class Recorder:
             tuple(map(searched, served.searches)),
             tuple(shown(hit) for hit in served.found if id(hit) not in fitted),
             served.pending,
-            session.info.user_id,
+            session.info.user_id is not None,
             session.info.project_id,
             "" if why.startswith(("searched", "not searched again")) else why,
             session.info.feature if session.settings.use_feature_filter else None,
@@ -160,9 +171,13 @@ class Recorder:
 
     def note_report(self, head: Head, turns: Sequence[Turn], requests: Sequence[Asked]) -> None:
         """A hosted platform's transcript takes the place of what was heard live."""
+        is_altered = any(turn.is_altered for turn in turns)
         for name, item in self.calls.items(head.call).items():
-            if isinstance(item, Turn):
-                self.calls.put(PREFIX + head.call, name, item, None)
+            # The report may be the first to show that something was secret, or was to be forgotten.
+            if isinstance(item, Turn) or (is_altered and isinstance(item, Search | ToolUse)):
+                self.calls.put(
+                    PREFIX + head.call, name, item, None if isinstance(item, Turn) else erased(item)
+                )
         head.is_reported, head.turn_bytes = True, 0
         for place, turn in enumerate(turns, 1):
             self.calls.add(
@@ -171,13 +186,18 @@ class Recorder:
             )
         self.calls.save(head)
 
+    def prepare(self, session: Session) -> Iterator[object]:
+        """Does the masking that `seal` needs. The caller may pause after each turn."""
+        noted = self.calls.items(session.info.incarnation)
+        return sealing.fit_to_keep(self.words(session), self._head(session), noted, is_final=True)
+
     def seal(self, session: Session, requests: Sequence[Asked], now: float) -> None:
         """`requests` are its user's recent ones to forget."""
         calls, call = self.calls, session.info.incarnation
         if not keeps(session):
             return
         head, noted = self._head(session), calls.items(call)
-        fit = dict(sealing.fit_to_keep(session, head, noted, is_final=True))
+        fit = dict(sealing.fit_to_keep(self.words(session), head, noted, is_final=True))
         head.turn_bytes = 0
         for name, item in noted.items():
             kept = None if isinstance(item, Turn) else fit.get(name)
@@ -189,6 +209,7 @@ class Recorder:
 
     def abandon(self, session: Session) -> None:
         """The session is going. What was noted and not sealed goes with it."""
+        self._words.pop(session.info.incarnation, None)
         if (head := self.calls.head(session.info.incarnation)) and head.sealed is None:
             self.calls.delete(head.call)
 
@@ -207,6 +228,11 @@ def _next(head: Head, kind: str) -> str:
     return f"{kind}/{head.added:06}"
 
 
+def _impersonal(lookup: Lookup) -> Lookup:
+    owners = tuple(replace(owner, id="") if owner.scope == "user" else owner for owner in lookup.owners)
+    return replace(lookup, owners=owners, occasion=lookup.occasion and replace(lookup.occasion, user_id=None))
+
+
 def _shown(session: Session, hit: Hit, now: float) -> Shown:
     owner, group = hit.owner, hit.owner.group
     subjects = {memory_subject(group, memory.id) for memory in hit.memories}
@@ -214,7 +240,13 @@ def _shown(session: Session, hit: Hit, now: float) -> Shown:
         s for m in hit.memories for source in m.sources for s in source_subjects(owner.tenant, source)
     )
     subjects.update([] if owner.scope == "global" else [group])
+    is_spoken = not all(memory.is_operators or memory.is_user_detail for memory in hit.memories)
     ids = tuple(dict.fromkeys(memory.id for memory in hit.memories))
     return Shown(
-        card.entry_text(session, hit), owner.scope, ids, logged=now, subjects=tuple(sorted(subjects))
+        card.entry_text(session, hit),
+        owner.scope,
+        ids,
+        is_spoken,
+        logged=now,
+        subjects=tuple(sorted(subjects)),
     )

@@ -10,7 +10,8 @@ from cuecard._core.session.card import Section
 from cuecard._core.session.effects import Lookup
 
 Via = Literal["read", "tool", "push"]
-LeftOut = Literal["sensitive", "erased", "not_reported"]
+LeftOut = Literal["sensitive", "not_remembered", "erased", "not_reported"]
+ERASED = "[erased]"
 MOST_BYTES = 2**20
 """Of a call's turns, and again of all else, so that cards can't crowd out the transcript."""
 
@@ -58,6 +59,8 @@ class Shown(Item, frozen=True):
     scope: Scope
     ids: tuple[str, ...]
     """The memory that leads, then the others that it quotes."""
+    is_spoken: bool = False
+    """A call left it, so its caller can have it forgotten."""
 
 
 class Turn(Item, frozen=True):
@@ -83,7 +86,7 @@ class Match(Struct, frozen=True, array_like=True):
 class Search(Item, frozen=True):
     trigger: str
     lookup: Lookup
-    """Without the talk before it, which the turns give. Its text is empty if that was left out."""
+    """Without the talk and the user's id, which the record has elsewhere. Its text may be left out."""
     hits: tuple[Match, ...]
     below_cut: tuple[Match, ...]
     ms: dict[str, float]
@@ -104,7 +107,7 @@ class Card(Item, frozen=True):
     unfitted: tuple[str, ...] = ()
     """The names of what was found for it and not shown."""
     pending: bool = False
-    user_id: str | None = None
+    has_user: bool = False
     project_id: str | None = None
     unsearched: str = ""
     feature: str | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from cuecard._core.calls.records import Card, Head, Items, Line, Match, Search, Shown, ToolUse, Turn
+from cuecard._core.calls.records import ERASED, Card, Head, Items, Line, Match, Search, Shown, ToolUse, Turn
 from cuecard._core.errors import NotFound
 from cuecard._core.events import ROLE_OF
 from cuecard._core.memory.records import Scope
@@ -17,7 +17,6 @@ from cuecard._core.timestamps import format_time
 from cuecard._core.wording import plain_words
 
 Json = dict[str, Any]
-_ERASED = "[erased]"
 _TALK_TURNS, _TALK_CHARS = 20, 400
 
 
@@ -87,7 +86,7 @@ class Review:
         if not 1 <= number <= len(self.cards):
             raise NotFound(f"no such card; the call's record has {len(self.cards)}")
         card = self.cards[number - 1]
-        user_id = card.user_id and self.head.user_id  # who may since have been merged into another
+        user_id = self.head.user_id if card.has_user else None
         searches = self._searches(card)
         lookups = [lookup for search in searches if (lookup := self._lookup(search, card, user_id)).text]
         unsearched = card.unsearched or (
@@ -96,10 +95,12 @@ class Review:
         shown = self._ids(line.shown for line in _memory_lines(card))
         found = shown + self._ids(card.unfitted)
         scopes: dict[str, list[Scope]] = {}
+        served: dict[str, str] = {}
         for line in _memory_lines(card):
             if isinstance(entry := self._items.get(line.shown or ""), Shown):
                 for memory_id in entry.ids:
                     scopes.setdefault(memory_id, []).append(entry.scope)
+                    served[memory_id] = entry.text
         return CardFacts(
             user_id,
             card.project_id,
@@ -112,6 +113,7 @@ class Review:
             feature=card.feature,
             is_global_only=card.is_global_only,
             pending=card.pending,
+            served=served,
         )
 
     def _lookup(self, search: Search, card: Card, user_id: str | None) -> Lookup:
@@ -132,9 +134,10 @@ class Review:
                 previous = next(
                     (plain_words(t.text) for t in reversed(said) if t.role == role and t.text), None
                 )
-        owners = tuple(replace(o, id=user_id or o.id) if o.scope == "user" else o for o in lookup.owners)
+        owners = tuple(replace(o, id=user_id or "") if o.scope == "user" else o for o in lookup.owners)
         talk = tuple(turn.text[-_TALK_CHARS:] for turn in said if turn.text)[-_TALK_TURNS:]
-        return replace(lookup, text=text, previous=previous, talk=talk, owners=owners)
+        occasion = lookup.occasion and replace(lookup.occasion, user_id=user_id)
+        return replace(lookup, occasion=occasion, text=text, previous=previous, talk=talk, owners=owners)
 
     def _searches(self, card: Card) -> list[Search]:
         return [search for name in card.searches if isinstance(search := self._items.get(name), Search)]
@@ -162,7 +165,7 @@ class Review:
     def _memory(self, name: str | None) -> Json:
         if isinstance(shown := self._items.get(name or ""), Shown):
             return {"id": shown.ids[0], "scope": shown.scope, "text": shown.text}
-        return {"id": None, "scope": None, "text": _ERASED}
+        return {"id": None, "scope": None, "text": ERASED}
 
     def _ids(self, names: Iterable[str | None]) -> list[str]:
         return [

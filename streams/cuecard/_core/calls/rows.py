@@ -122,9 +122,7 @@ class CallRows:
         if request := read_subject(subject):
             user, asked = request
             for head in self._heads(user):
-                self._rewrite(
-                    head.call, partial(erasing.forgotten, session_id=head.session_id, user=user, asked=asked)
-                )
+                self._rewrite(head.call, partial(erasing.forgotten, user=user, asked=asked))
         for head in self._heads(subject):
             self.delete(head.call)
         self._rewrite_quoting(subject, erasing.erased)

@@ -1,13 +1,23 @@
 """Which of a call's words its record may hold. Only the end tells: a late question can make a secret."""
 
-import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from cuecard._core import history
-from cuecard._core.calls.records import AnyItem, Card, Distilled, Items, Line, Search, Told, ToolUse, Turn
+from cuecard._core.calls.records import (
+    AnyItem,
+    Card,
+    Distilled,
+    Items,
+    LeftOut,
+    Line,
+    Search,
+    Told,
+    ToolUse,
+    Turn,
+)
 from cuecard._core.events import ROLE_OF
 from cuecard._core.history import Call, Message
 from cuecard._core.memory.erasure import memory_subject
@@ -35,55 +45,71 @@ def told_in(write: Write) -> tuple[Told, ...]:
     )
 
 
+def as_said(message: Message) -> Turn:
+    """Not yet masked, and with a margin past its limit."""
+    most = (TOOL_CHARS if message.role == "tool" else TURN_CHARS) + _MARGIN_CHARS
+    text = _FORGOTTEN.sub("Forgotten.", card.without_cards(message.text[:most], _A_CARD))
+    calls = tuple(
+        (call.name, "{}" if _OWN_TOOL.search(call.name) else call.arguments[: TOOL_CHARS + _MARGIN_CHARS])
+        for call in message.tool_calls
+    )
+    turn = Turn(message.role, message.at, turn_id=message.turn_id, logged=message.logged)
+    if message.sensitive:
+        return left_out(turn, "sensitive")
+    return replace(
+        turn, text=text, interrupted=message.interrupted, tool_name=message.tool_name, tool_calls=calls
+    )
+
+
+def left_out(turn: Turn, why: LeftOut) -> Turn:
+    return replace(turn, text="", tool_calls=(), left_out=why, is_altered=True)
+
+
 class Words:
+    """It keeps what it has masked, which holds for as long as it `is_current`."""
+
     def __init__(self, session: Session) -> None:
-        self._session, self._distiller = session, Distiller(session)
+        self.session, self._distiller = session, Distiller(session)
+        self._known = _known_to(session)
+        self._turns: dict[Turn, Turn] = {}
         self._values: dict[str, str] = {}
 
-    def turn(self, message: Message) -> Turn:
-        session, most = self._session, TOOL_CHARS if message.role == "tool" else TURN_CHARS
-        text = card.without_cards(message.text[: most + _MARGIN_CHARS], _A_CARD)
-        calls = tuple(
-            Call(
-                "",
-                call.name,
-                "{}" if _OWN_TOOL.search(call.name) else call.arguments[: TOOL_CHARS + _MARGIN_CHARS],
-            )
-            for call in message.tool_calls
-        )
-        given = dataclasses.replace(message, content=_FORGOTTEN.sub("Forgotten.", text), tool_calls=calls)
-        # A session that remembers nothing has no record, and is shown only while it lasts.
-        is_kept = session.settings.remember
-        fit = (
-            self._distiller.shared(given)
-            if is_kept
-            else history.shared(session.history, session.rules, given)
-        )
-        turn = Turn(message.role, message.at, turn_id=message.turn_id, logged=message.logged)
-        if fit.sensitive:
-            return replace(turn, left_out="sensitive", is_altered=True)
-        return replace(
-            turn,
-            text=_cut(fit.text, most),
-            is_altered=fit.text != text,
-            interrupted=message.interrupted,
-            tool_name=message.tool_name,
-            tool_calls=tuple((call.name, _cut(call.arguments, TOOL_CHARS)) for call in fit.tool_calls),
-        )
+    @property
+    def is_current(self) -> bool:
+        return self._known == _known_to(self.session)
 
-    def turn_again(self, turn: Turn) -> Turn:
-        """For one that compaction took, of which more may be secret by now."""
+    def compacted(self, message: Message) -> Turn:
+        """Tools' JSON is slow to mask, and waits for the end."""
+        turn = as_said(message)
+        if self._distiller.is_unremembered(message):
+            return left_out(turn, "not_remembered")
+        return turn if message.role == "tool" or message.tool_calls else self._fit(turn)
+
+    def turn(self, said: Message | Turn) -> Turn:
+        turn = as_said(said) if isinstance(said, Message) else said
+        if turn not in self._turns:
+            self._turns[turn] = self._fit(turn)
+        return self._turns[turn]
+
+    def _fit(self, turn: Turn) -> Turn:
+        session, calls = self.session, tuple(Call("", *each) for each in turn.tool_calls)
+        given = Message(0, turn.role, turn.text, turn.at, turn.logged, turn.turn_id, calls)
         if turn.left_out:
             return turn
-        calls = tuple(Call("", *each) for each in turn.tool_calls)
-        again = self.turn(Message(0, turn.role, turn.text, turn.at, turn.logged, turn.turn_id, calls))
-        if f"{_SPEAKER_OF.get(turn.role)}:{turn.turn_id}" in self._session.pending_memories.sensitive_turns:
-            again = replace(again, text="", tool_calls=(), left_out="sensitive", is_altered=True)
+        if not session.settings.remember:  # it has no record, and is shown only while it lasts
+            fit = history.shared(session.history, session.rules, given)
+        elif self._distiller.is_unremembered(given):
+            return left_out(turn, "not_remembered")
+        else:
+            fit = self._distiller.shared(given)
+        marked = session.pending_memories.sensitive_turns
+        if fit.sensitive or f"{_SPEAKER_OF.get(turn.role)}:{turn.turn_id}" in marked:
+            return left_out(turn, "sensitive")
         return replace(
-            again,
-            is_altered=turn.is_altered or again.is_altered,
-            interrupted=turn.interrupted,
-            tool_name=turn.tool_name,
+            turn,
+            text=_cut(fit.text, TOOL_CHARS if turn.role == "tool" else TURN_CHARS),
+            is_altered=turn.is_altered or fit.text != turn.text,
+            tool_calls=tuple((call.name, _cut(call.arguments, TOOL_CHARS)) for call in fit.tool_calls),
         )
 
     def others(self, items: Items, turns: Sequence[Turn]) -> Iterator[tuple[str, AnyItem]]:
@@ -110,7 +136,7 @@ class Words:
             said = [turn for turn in own if turn_id and turn.turn_id == turn_id] or [
                 turn for turn in own if text in plain_words(turn.text)
             ]
-            speaking = None if self._session.info.ended else self._session.tracks[speaker].open
+            speaking = None if self.session.info.ended else self.session.tracks[speaker].open
             if not said and speaking and speaking.turn_id == turn_id and not speaking.sensitive:
                 return replace(search, lookup=replace(lookup, text=text))
             text = text if said and not any(turn.is_altered for turn in said) else ""
@@ -123,7 +149,7 @@ class Words:
             return part
         if part.text not in self._values:
             name, colon, value = part.text.partition(": ")
-            session = self._session
+            session = self.session
             self._values[part.text] = (
                 name + colon + session.rules.masker.data(value, session.history.secrets, name)
             )
@@ -149,3 +175,9 @@ def with_subjects(turns: Iterable[Turn], told: Iterable[Told]) -> Iterator[Turn]
 
 def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _known_to(session: Session) -> tuple[object, ...]:
+    h, held = session.history, session.pending_memories
+    kept_out = (*held.unremembered, h.revision) if held.unremembered else ()
+    return dict(h.secrets), [*h.withheld], [*held.sensitive_turns], session.info.overrides, kept_out

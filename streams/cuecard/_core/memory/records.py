@@ -91,6 +91,8 @@ class Memory(Struct, frozen=True, array_like=True, gc=False):
     topic: str | None = None
     """What it is about: a product, a place, a document's title."""
     origin: Origin | None = None
+    edited: float = 0
+    """Log time of the last change to its words or its pin."""
 
     @property
     def when(self) -> tuple[float, int]:

@@ -131,7 +131,7 @@ class MemoryRows:
 
     def write(self, write: Write, logged: float) -> Folded:
         if isinstance(write, Edit):
-            return self._edit(write)
+            return self._edit(write, logged)
         owner, group = write.owner, write.owner.group
         for gone in write.withdrawn:
             given = gone.sources[0]
@@ -154,7 +154,7 @@ class MemoryRows:
             self._touched.add((group, write.collection))
         return self._outcome(logged)
 
-    def _edit(self, edit: Edit) -> Folded:
+    def _edit(self, edit: Edit, logged: float) -> Folded:
         """It stores nothing anew, so it can't bring back what an erasure took first."""
         for place, (new, was) in enumerate(zip(edit.memories, edit.was, strict=True)):
             held = get_memory(self._rows, edit.owner.group, new.id)
@@ -166,7 +166,7 @@ class MemoryRows:
                     edited = replace(edited, vector=new.vector, model=new.model)
                     self._folded.retired.append((held.id, held.fingerprint))
                 self._unlink(edit.owner, held)
-                self._store(edit.owner, edited, new=False)
+                self._store(edit.owner, held if edited == held else replace(edited, edited=logged), new=False)
             elif not place:
                 break
         return self._outcome()

@@ -38,9 +38,10 @@ _FIELDS = {
 }
 _COMPACT_FIELDS = ("url", "title", "name", "role", "preferences")
 _STRUCTURE = re.compile("[📍👤💭📇🔧]|" + re.escape(_HEADER))
+# A title starts a line, which in JSON follows an escape. A card that was cut ends with its paragraph.
 _QUOTED_CARD = re.compile(
-    f"(?:{'|'.join(map(re.escape, [_HEADER, *_TITLES.values()]))})"
-    f".*?(?:{re.escape(_CLOSING)}|{re.escape(_NOTHING)}|$)",
+    rf"(?:{re.escape(_HEADER)}(?=\n|\\n)|(?:^|(?<=\n)|(?<=\\n))(?:{'|'.join(_TITLES.values())}))"
+    rf"(?:.*?(?:{re.escape(_CLOSING)}|{re.escape(_NOTHING)})|.*?(?=\n\n|$))",
     re.DOTALL,
 )
 _VALUE_CHARS = 800

@@ -29,6 +29,8 @@ class CardFacts(Struct, frozen=True):
     """Likewise, for `search_global_only`."""
     pending: bool = False
     """A search for it had not finished."""
+    served: dict[str, str] = {}
+    """By id, the line in which a recorded card had it."""
 
     def shows(self, scope: Scope, memory_id: str) -> bool:
         return memory_id in self.shown and scope in self.shown_scopes.get(memory_id, [scope])

@@ -112,7 +112,7 @@ class Distiller:
 
     def shared(self, message: Message, as_of: History | None = None) -> Message:
         session = self._session
-        if self._is_unremembered(message):
+        if self.is_unremembered(message):
             return dataclasses.replace(message, sensitive=True)
         if (
             message.role == "assistant"
@@ -121,7 +121,7 @@ class Distiller:
             message = dataclasses.replace(message, content=text, sensitive=message.sensitive or not text)
         return history.shared(as_of or session.history, session.rules, message)
 
-    def _is_unremembered(self, message: Message) -> bool:
+    def is_unremembered(self, message: Message) -> bool:
         stretches = self._session.pending_memories.unremembered
         return any(stretch.holds((message.logged, message.at)) for stretch in stretches)
 
@@ -129,7 +129,7 @@ class Distiller:
     def _kept_out(self) -> list[str]:
         """What the caller said under `remember = false`, which the agent may read back later."""
         said = self._session.history.messages if self._session.pending_memories.unremembered else []
-        texts = (m.text for m in said if m.role == "user" and self._is_unremembered(m))
+        texts = (m.text for m in said if m.role == "user" and self.is_unremembered(m))
         return [clause for text in texts for clause in clauses(text[:_KEPT_OUT_CHARS])][-_MOST_KEPT_OUT:]
 
     def completion(self, data: CompletionData, at: float, logged: float) -> list[Memory]:

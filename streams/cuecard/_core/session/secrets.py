@@ -1,7 +1,7 @@
 """A session learns its secrets as they are said, so that any later text can be masked by itself."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import inf
 
 from cuecard._core import history
@@ -95,9 +95,14 @@ def _text_of(turn: Turn) -> str:
     return Message(0, turn.role, turn.content, 0, 0).text
 
 
-def note_inherited(session: Session, messages: Iterable[Message]) -> None:
+def note_inherited(session: Session, messages: Sequence[Message]) -> None:
     lines = [Line(message.role, message.text) for message in messages]
-    _keep(session, session.rules.masker.learn(lines, session.history.secrets))
+    private = [
+        place for place, message in enumerate(messages) if message.sensitive and message.role == "user"
+    ]
+    _keep(session, session.rules.masker.learn(lines, session.history.secrets, private))
+    said = (clause for place in private for clause in clauses(lines[place].text))
+    history.withhold(session.history, session.rules, filter(gist, said))
 
 
 def masked(session: Session, text: str) -> str:

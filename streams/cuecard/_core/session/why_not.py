@@ -37,6 +37,7 @@ Reason = Literal[
     "unknown",
 ]
 _QUOTED_CHARS = 80
+_SERVED_CHARS = 800
 _AS_NOW = " The search was run again on the memories as they are now."
 
 
@@ -115,8 +116,11 @@ def before_searching(facts: CardFacts, memory_id: str, held: Held, now: float) -
             return _NO_USER
         return _other_owner(facts, owner) if is_known else _UNKNOWN
     if facts.shows(owner.scope, memory_id):
-        has_changed = memory is None or _is_later(memory, facts)
-        return Verdict("on_card", "It is on the card." + " It has changed or gone since." * has_changed)
+        if (memory is None or _is_later(memory, facts)) and (served := facts.served.get(memory_id)):
+            return Verdict(
+                "on_card", f"It has changed or gone since. The card said: {one_line(served, _SERVED_CHARS)}"
+            )
+        return Verdict("on_card", "It is on the card.")
     if memory is None:
         return _gone(facts, held)
     if facts.at is not None and _is_later(memory, facts):
@@ -316,9 +320,8 @@ def _place(entries: Sequence[Hit], owner: Owner, memory: Memory) -> int | None:
 
 def _written(memory: Memory) -> float:
     first = min(source.logged for source in memory.sources)
-    return (
-        first if memory.dated else min(first, memory.at)
-    )  # a repeat moves `logged`, and not an undated `at`
+    # A repeat moves `logged`, and not an undated `at`.
+    return max(memory.edited, first if memory.dated else min(first, memory.at))
 
 
 def _is_later(memory: Memory, facts: CardFacts) -> bool:

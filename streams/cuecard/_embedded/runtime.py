@@ -121,7 +121,8 @@ class EmbeddedRuntime:
                 # Strictly rising, so that an erasure falls cleanly between two records.
                 self._logged = max(time.time(), self._logged + 1e-6)
                 topic, body = outgoing.topic, (outgoing.key, outgoing.value)
-                batch.append(Record(topic, offsets[topic], self._logged, *body, event=outgoing.event))
+                event = outgoing.event if outgoing.is_plain else None
+                batch.append(Record(topic, offsets[topic], self._logged, *body, event=event))
                 offsets[topic] = reached[topic] = offsets[topic] + 1
             with self._changing_state():
                 self._database.append(batch)

@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class Caller:
     session_id: str | None = None
     """Set for a browser, which may only tell this one session about its page."""
     incarnation: str | None = None
+    expires: float = math.inf
 
     def need(self, role: Role) -> "Caller":
         if role not in self.roles:
@@ -111,6 +113,13 @@ class Access:
             "the API key is wrong" if secret else "send an API key as `Authorization: Bearer KEY`"
         )
 
+    def identify_socket(self, headers: Mapping[str, str]) -> Caller:
+        """CORS doesn't apply to a WebSocket, so its origin is checked whatever the key."""
+        host, origin = headers.get("host", ""), headers.get("origin")
+        self.check_source(host, origin)
+        self._check_origin(host, origin)
+        return self.identify(headers)
+
     def webhook(self, platform: Platform, tenant: str, proves: Callable[[str], bool]) -> Webhook:
         """The URL names the tenant, so that a body is never hashed with every tenant's secret."""
         for hook in self._webhooks:
@@ -134,7 +143,7 @@ class Access:
             raise Unauthorized("the session token is not valid") from None
         if self._keys and claims["tenant"] not in self._tenants:
             raise Unauthorized("the session token's tenant has no API key any more")
-        return Caller(claims["tenant"], frozenset(), claims["sub"], claims["life"])
+        return Caller(claims["tenant"], frozenset(), claims["sub"], claims["life"], claims["exp"])
 
     def _check_origin(self, host: str, origin: str | None) -> None:
         if origin is None or origin.lower() in self.origins or "*" in self.origins:

@@ -15,6 +15,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from cuecard._config import Config
 from cuecard._http.gate import WEBHOOKS
 from cuecard._http.problems import MEDIA_TYPE, problem
+from cuecard._http.sockets.opening import is_socket_path
 from cuecard._worker.signing import PEER_PATH
 
 _OTHER_FILES = 256
@@ -46,7 +47,7 @@ def bounded_protocol(config: Config, most: int) -> type[asyncio.Protocol]:
 
     class Connection(HttpToolsProtocol):
         _head_bytes = 0
-        _refused = False
+        _refused = _upgraded = False
         _reading: asyncio.TimerHandle | None = None
         _writing: asyncio.TimerHandle | None = None
 
@@ -64,14 +65,28 @@ def bounded_protocol(config: Config, most: int) -> type[asyncio.Protocol]:
                     oldest.transport.abort()
 
         def connection_lost(self, exc: Exception | None) -> None:
+            self._let_go()
+            super().connection_lost(exc)
+
+        def handle_websocket_upgrade(self) -> None:
+            self._upgraded = True
+            self._let_go()
+            super().handle_websocket_upgrade()
+
+        def _should_upgrade(self) -> bool:
+            # An answer that is under way would never hear that its connection had closed.
+            is_free = not self.cycle or self.cycle.response_complete
+            path = self.url.partition(b"?")[0].decode(errors="replace")
+            return is_free and is_socket_path(path) and super()._should_upgrade()
+
+        def _let_go(self) -> None:
             idle.pop(self, None)
             for timer in filter(None, (self._reading, self._writing)):
                 timer.cancel()
-            super().connection_lost(exc)
 
         def data_received(self, data: bytes) -> None:
             self._expect_request()
-            while data and not self._refused and not self.transport.is_closing():
+            while data and not (self._refused or self._upgraded or self.transport.is_closing()):
                 room = config.max_header_bytes - self._head_bytes
                 piece, data = data[:room], data[room:]
                 self._head_bytes += len(piece)

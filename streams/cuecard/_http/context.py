@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
@@ -36,7 +37,7 @@ class RequestContext:
     access: Access
     most_connections: int = sys.maxsize
     draining: asyncio.Event = field(default_factory=asyncio.Event)
-    _streams: dict[asyncio.Event, tuple[Mapping[str, str], str]] = field(default_factory=dict)
+    _streams: dict[asyncio.Event, Callable[[], bool]] = field(default_factory=dict)
 
     @staticmethod
     def of(request: Request) -> "RequestContext":
@@ -50,10 +51,15 @@ class RequestContext:
         caller = self.access.identify(request.headers)
         return caller.need(role) if role else caller
 
-    @contextlib.contextmanager
-    def stream(self, headers: Mapping[str, str], ended: asyncio.Event) -> Iterator[None]:
+    def stream(self, headers: Mapping[str, str], ended: asyncio.Event) -> AbstractContextManager[None]:
         """Sets `ended` when the worker stops, or the key may no longer read what it opened."""
-        self._streams[ended] = (headers, self.access.identify(headers).tenant)
+        tenant = self.access.identify(headers).tenant
+        return self.until_revoked(lambda: self.access.identify(headers).need("read").tenant == tenant, ended)
+
+    @contextlib.contextmanager
+    def until_revoked(self, is_allowed: Callable[[], bool], ended: asyncio.Event) -> Iterator[None]:
+        """Sets `ended` when the worker stops, or new keys make `is_allowed` false or refuse."""
+        self._streams[ended] = is_allowed
         if self.draining.is_set():
             ended.set()
         try:
@@ -62,9 +68,9 @@ class RequestContext:
             del self._streams[ended]
 
     def end_revoked_streams(self) -> None:
-        for ended, (headers, tenant) in self._streams.items():
+        for ended, is_allowed in self._streams.items():
             with contextlib.suppress(Refusal):
-                if self.access.identify(headers).need("read").tenant == tenant:
+                if is_allowed():
                     continue
             ended.set()
 
@@ -73,10 +79,7 @@ class RequestContext:
             ended.set()
 
     def session(self, request: Request, role: Role, encoded_id: str, after: list[str] | None) -> SessionRef:
-        # A gateway's URL template leaves `after` blank when it holds no token, and still wants a fresh read.
-        tenant, tokens = self.caller(request, role).tenant, [token or "latest" for token in after or ()]
-        positions = decode_tokens([token for token in tokens if token != "latest"])
-        return SessionRef(tenant, self.path_id(encoded_id), positions, "latest" in tokens)
+        return session_ref(self.caller(request, role).tenant, self.path_id(encoded_id), after)
 
     def path_id(self, encoded: str) -> str:
         """Routes match the raw path, so that an id may hold a slash."""
@@ -87,12 +90,22 @@ class RequestContext:
 
     async def json(self, request: Request, *, if_empty: Any = None) -> Any:
         body = await read_body(request, self.worker.config.max_request_bytes)
+        return if_empty if if_empty is not None and not body else await self.decode(body)
+
+    async def decode(self, body: bytes) -> Any:
         limits = self.worker.config
         if len(body) > _LONG_BYTES and body[0] == ord("["):
             with contextlib.suppress(Invalid, msgspec.DecodeError, RecursionError):  # explained below
                 items = paced(items_of(msgspec.json.decode(body, type=list[msgspec.Raw]), limits))
                 return [decode_json(b"[%b]" % item, limits)[0] async for _, item in items]
-        return if_empty if if_empty is not None and not body else decode_json(body, limits)
+        return decode_json(body, limits)
+
+
+def session_ref(tenant: str, session_id: str, after: list[str] | None) -> SessionRef:
+    # A gateway's URL template leaves `after` blank when it holds no token, and still wants a fresh read.
+    tokens = [token or "latest" for token in after or ()]
+    positions = decode_tokens([token for token in tokens if token != "latest"])
+    return SessionRef(tenant, session_id, positions, "latest" in tokens)
 
 
 async def read_body(request: Request, most: int) -> bytes:

@@ -2,17 +2,18 @@
 
 import asyncio
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from cuecard._core.errors import Overloaded, Refusal
+from cuecard._core.errors import Refusal
+from cuecard._http.admission import LIVE_BYTES, Admission
 from cuecard._http.context import RequestContext
-from cuecard._http.problems import refuse
+from cuecard._http.problems import problem, refuse
+from cuecard._http.sockets.opening import Sockets, is_socket_path
 from cuecard._log.shares import NOBODY, Pace
 from cuecard._worker.signing import PEER_PATH
 
@@ -21,18 +22,14 @@ WEBHOOKS = "/v1/webhooks/"
 # Other workers' requests take their turn at the router, which knows whose they are.
 _UNCOUNTED = ("/healthz", "/readyz", PEER_PATH)
 _LIVE = ("/v1/events", "/v1/sessions/", "/v1/memories/search", "/mcp")
-_LIVE_BYTES = 8192
-# So one tenant can hold nine tenths of the connections, and a second nine tenths of the rest.
-_HELD_FOR_EACH_FREE = 9
-_MANY_PER_S = 30
-_REFUSAL_S = 0.2
+_NOT_UPGRADED = "this is a WebSocket, and the request asks for none: does a proxy drop its Upgrade header?"
 
 
 class Gate:
     def __init__(self, app: ASGIApp, context: RequestContext) -> None:
         self._app, self._context = app, context
-        self._requests: Counter[str] = Counter()
-        self._all = 0
+        self._admission = Admission(context)
+        self._sockets = Sockets(context, self._admission)
 
     @staticmethod
     def of(request: Request) -> "Gate":
@@ -43,12 +40,16 @@ class Gate:
         self, tenant: str, pace: Pace, start: Callable[..., Coroutine[Any, Any, T]], *arguments: Any
     ) -> T:
         """For a webhook, whose tenant and pace are known only once its body has been read."""
-        with self._connection(tenant):
-            await self._check_lag(tenant, pace)
+        with self._admission.connection(tenant):
+            await self._admission.check_lag(tenant, pace)
             return await self._context.worker.shares.run(tenant, pace, start, *arguments)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            return await self._sockets(scope, receive, send)
         path, worker = scope["raw_path"].decode(errors="replace"), self._context.worker
+        if is_socket_path(path):
+            return await problem(426, _NOT_UPGRADED, headers={"Upgrade": "websocket"})(scope, receive, send)
         if path in _UNCOUNTED or path.startswith(WEBHOOKS):
             scope["state"]["gate"] = self
             return await self._app(scope, receive, send)
@@ -64,8 +65,8 @@ class Gate:
         scope["state"]["tenant"] = tenant
         with contextlib.ExitStack() as held:
             try:
-                held.enter_context(self._connection(tenant))
-                await self._check_lag(tenant, pace)
+                held.enter_context(self._admission.connection(tenant))
+                await self._admission.check_lag(tenant, pace)
                 if is_stream:
                     ended = scope["state"]["ended"] = asyncio.Event()
                     held.enter_context(self._context.stream(headers, ended))
@@ -77,33 +78,8 @@ class Gate:
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, send)
 
-    @contextlib.contextmanager
-    def _connection(self, tenant: str) -> Iterator[None]:
-        if self._requests[tenant] >= _HELD_FOR_EACH_FREE * (self._context.most_connections - self._all):
-            raise Overloaded("this tenant holds its share of the connections (max_connections)")
-        self._requests[tenant] += 1
-        self._all += 1
-        try:
-            yield
-        finally:
-            self._requests[tenant] -= 1
-            self._all -= 1
-
-    async def _check_lag(self, tenant: str, pace: Pace) -> None:
-        worker = self._context.worker
-        share, most_s = worker.shares.of(tenant), worker.config.max_lag_ms / 1000
-        share.requests += 1
-        # Refusing a tenant that sends little would not help the loop.
-        swamps = (
-            worker.loop_lag_s > most_s and share.requests > _MANY_PER_S and worker.shares.is_heavy(tenant)
-        )
-        if swamps or share.queued_s(pace) > most_s:
-            # Or a client that ignores Retry-After would fill the loop with refusals.
-            await asyncio.sleep(_REFUSAL_S)
-            raise Overloaded("this tenant sends more than the server can keep up with (max_lag_ms)")
-
 
 def _pace(method: str, path: str, headers: Headers) -> Pace:
     size = headers.get("content-length", "0")
-    is_small = size.isdigit() and int(size) <= _LIVE_BYTES
+    is_small = size.isdigit() and int(size) <= LIVE_BYTES
     return "live" if is_small and method != "DELETE" and path.startswith(_LIVE) else "bulk"

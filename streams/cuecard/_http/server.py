@@ -16,6 +16,7 @@ from cuecard._http.app import application
 from cuecard._http.connections import bounded_protocol, most_connections
 from cuecard._http.context import RequestContext
 from cuecard._http.reloading import keep_reloading, on_hangup
+from cuecard._http.sockets.transport import bounded_socket
 from cuecard._telemetry.logs import Log
 from cuecard._worker.worker import Worker
 
@@ -67,9 +68,10 @@ class HttpServer:
         self._context = RequestContext(worker, Access(config, worker.runtime.secret), most)
         async with application(self._context) as app:
             options = uvicorn.Config(
-                app, interface="asgi3", lifespan="off", ws="none", log_config=None, access_log=False,
+                app, interface="asgi3", lifespan="off", log_config=None, access_log=False,
                 proxy_headers=False, server_header=False, timeout_keep_alive=_KEEP_ALIVE_S,
                 timeout_graceful_shutdown=_SHUTDOWN_S, http=bounded_protocol(config, most),
+                ws=bounded_socket(config), ws_max_size=config.max_request_bytes, ws_per_message_deflate=False,
             )  # fmt: skip
             self._uvicorn = _Uvicorn(options)
             _tune_interpreter()

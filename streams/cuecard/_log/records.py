@@ -40,6 +40,8 @@ class Outgoing:
     relay: Relay | None = None
     event: Event | None = None
     """`value`, parsed, which saves parsing it again in the same process."""
+    is_plain: bool = False
+    """Whether `event` is all that the fold would find in `value`: no unknown field, and no deep nesting."""
 
 
 @dataclass(slots=True)
@@ -51,6 +53,7 @@ class Record:
     value: bytes | None
     relay: Relay | None = None
     event: Event | None = None
+    """Given only if `value` need not be read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,12 @@ class PendingOutput:
 def advance(positions: Positions, partition: int, topic: str, next_offset: int) -> None:
     offsets = positions.setdefault(partition, {})
     offsets[topic] = max(next_offset, offsets.get(topic, 0))
+
+
+def merge(positions: Positions, reached: Positions) -> None:
+    for partition, offsets in reached.items():
+        for topic, offset in offsets.items():
+            advance(positions, partition, topic, offset)
 
 
 def encode_token(positions: Positions) -> str:

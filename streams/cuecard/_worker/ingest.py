@@ -16,7 +16,7 @@ from cuecard._core.events import Event, SessionEnded, SessionStarted, Transcript
 from cuecard._core.ignored import first_few, unknown_fields
 from cuecard._core.parsing import check_event_size, items_of, parse_event
 from cuecard._core.session.secrets import is_long
-from cuecard._log.records import Outgoing, Positions, advance, encode_token
+from cuecard._log.records import Outgoing, Positions, encode_token, merge
 from cuecard._log.requests import Asker, AwaitOffsets
 from cuecard._log.shares import Share, paced
 from cuecard._log.tasks import finish_all
@@ -59,25 +59,39 @@ class Ingest:
         self, tenant: str, body: Any, permit: Callable[[Event], None] | None = None
     ) -> dict[str, Any]:
         """`permit` may refuse an event, and with it the request."""
+        records, warnings = await self.check(tenant, body, permit)
+        positions = await self.store(tenant, records, by_token=permit is not None)
+        receipt = {"accepted": len(records), "token": encode_token(positions)}
+        return receipt | {"warnings": warnings} if warnings else receipt
+
+    async def check(
+        self, tenant: str, body: Any, permit: Callable[[Event], None] | None
+    ) -> tuple[list[Outgoing], list[str]]:
+        """The records to store, and warnings."""
         records, warnings = list[Outgoing](), list[str]()
         items = items_of(body, self._config)
-        self.admit(tenant, len(items))
+        if len(items) > 1:  # a batch is refused before it has cost much
+            self.admit(tenant, len(items))
         async for where, item in paced(items):
             named = item.get("tenant") if isinstance(item, dict) else None
             records.append(record := self._record(tenant, where, item))
-            warnings = first_few(chain(warnings, _ignored(record, item, where, named)))
+            if named is not None or not record.is_plain:
+                warnings = first_few(chain(warnings, _ignored(record, item, where, named)))
         for record in records if permit else ():
             assert permit and record.event
             permit(record.event)
+        return records, warnings
+
+    async def store(self, tenant: str, records: list[Outgoing], *, by_token: bool) -> Positions:
+        """Returns once they are durable."""
         self._overload.admit(tenant, (record.key for record in records))
-        with self._quotas.events(tenant, len(records), by_token=permit is not None):
+        with self._quotas.events(tenant, len(records), by_token=by_token):
             async with self._sessions.admit(tenant, [record.event for record in records if record.event]):
                 if self._config.strict_masking:
                     await self._redact(tenant, records)
                 positions = await self._append(tenant, records)
         self._metrics.of(tenant).events.inc(len(records))
-        receipt = {"accepted": len(records), "token": encode_token(positions)}
-        return receipt | {"warnings": warnings} if warnings else receipt
+        return positions
 
     def admit(self, tenant: str, events: int) -> None:
         self._overload.check(tenant)
@@ -99,9 +113,7 @@ class Ingest:
                 reached = await self._append_held_back(share, piece, turns)
             else:
                 reached = await self._runtime.append(piece)
-            for partition, offsets in reached.items():
-                for topic, offset in offsets.items():
-                    advance(positions, partition, topic, offset)
+            merge(positions, reached)
         return positions
 
     async def _append_held_back(
@@ -137,7 +149,9 @@ class Ingest:
             check_event_size(len(msgspec.json.encode(sent)), limits, where)
         event = parse_event(item, limits, where)
         key = event.session_id.encode()
-        return Outgoing(event.topic, self._runtime.partition_of(key), key, value, event=event)
+        is_shallow = value.count(b"{") + value.count(b"[") <= limits.max_json_depth
+        is_plain = is_shallow and not any(unknown_fields(event, item))
+        return Outgoing(event.topic, self._runtime.partition_of(key), key, value, None, event, is_plain)
 
     async def _redact(self, tenant: str, records: list[Outgoing]) -> None:
         """Only a session's owner knows what was asked before. If it can't be reached, nothing is stored."""

@@ -12,7 +12,7 @@ from cuecard._core.session import card
 from cuecard._http.bodies import Card
 from cuecard._http.context import RequestContext, reply
 from cuecard._http.routes._route import ApiRoute
-from cuecard._sessions.requests import CardOptions, ReadCard
+from cuecard._sessions.requests import CardOptions, ReadCard, SessionRef
 
 router = APIRouter(tags=["sessions"], route_class=ApiRoute)
 
@@ -39,8 +39,12 @@ async def read_context(request: Request, id: str, asked: Annotated[CardQuery, Qu
     """The card. A search that misses `wait_ms` never blocks it: it is served with `pending`."""
     context = RequestContext.of(request)
     session = context.session(request, "read", id, asked.after)
+    return reply(await context.ask(card_request(session, asked)))
+
+
+def card_request(session: SessionRef, asked: CardQuery) -> ReadCard:
     options = CardOptions(asked.query, asked.format, _sections(asked.include), asked.memory_limit)
-    return reply(await context.ask(ReadCard(session, options, asked.wait_ms)))
+    return ReadCard(session, options, asked.wait_ms)
 
 
 def _sections(include: list[str]) -> tuple[card.Section, ...]:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from cuecard._core.errors import Unauthorized
 from cuecard._core.events import Event
+from cuecard._http.access import Caller
 from cuecard._http.bodies import DeadLetterPage, Receipt
 from cuecard._http.context import RequestContext, reply
 from cuecard._http.openapi import takes
@@ -23,11 +24,15 @@ async def publish_events(request: Request) -> Response:
     caller = context.caller(request)
     permit = caller.permit if caller.session_id else None
     tenant = caller.tenant if permit else caller.need("publish").tenant
+    await check_token(context, caller)
+    return reply(await context.worker.ingest.publish(tenant, await context.json(request), permit), 202)
+
+
+async def check_token(context: RequestContext, caller: Caller) -> None:
     if caller.session_id:
-        info = await context.ask(NoteUse(SessionRef(tenant, caller.session_id)))
+        info = await context.ask(NoteUse(SessionRef(caller.tenant, caller.session_id)))
         if info.incarnation != caller.incarnation:
             raise Unauthorized("the session token is for an earlier session with this id")
-    return reply(await context.worker.ingest.publish(tenant, await context.json(request), permit), 202)
 
 
 @router.get("/v1/dead-letters", response_model=DeadLetterPage)

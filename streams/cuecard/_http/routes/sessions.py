@@ -99,7 +99,7 @@ async def _events(
         for output in news:
             data = msgspec.json.encode(output).decode()
             yield ServerSentEvent(data, event=output["type"], id=output["id"], sep="\n")
-        poll = asyncio.create_task(_poll(context, session, cursor))
+        poll = asyncio.create_task(next_news(context, session, cursor))
         waits: list[asyncio.Task[Any]] = [poll, asyncio.create_task(ended.wait())]
         try:
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -109,7 +109,7 @@ async def _events(
         news, cursor = poll.result() if poll.done() else ([], cursor)
 
 
-async def _poll(
+async def next_news(
     context: RequestContext, session: SessionRef, cursor: Cursor
 ) -> tuple[list[dict[str, Any]], Cursor]:
     try:

@@ -1,0 +1,1 @@
+"""The WebSocket that carries one call. docs/websocket.md has the protocol."""

@@ -14,6 +14,7 @@ from yarl import URL
 JSON_BODY = {"Content-Type": "application/json"}
 _LONGEST_RETRY_AFTER_S = 30
 _MOST_WARNINGS = 100
+_PING_S = 30
 _INDEX = re.compile(r"^(write)?\[\d+\][.:]? ?")
 
 
@@ -92,13 +93,10 @@ class Api:
         query: Mapping[str, Any] | None = None,
         data: bytes | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if self._http is None:
-            # No limit: each session may hold a connection open for its stream.
-            self._http = aiohttp.ClientSession(headers=self._headers, connector=aiohttp.TCPConnector(limit=0))
         url = self._url(path, query or {})
         headers = JSON_BODY if data else None
         try:
-            async with self._http.request(
+            async with self._connections().request(
                 method, url, data=data, headers=headers, timeout=timeout
             ) as response:
                 if response.status >= 400:
@@ -109,10 +107,19 @@ class Api:
         except aiohttp.ClientError as error:
             raise CuecardError(f"cannot reach cuecard at {self._name}: {error}") from error
 
+    async def socket(self, *path: str) -> aiohttp.ClientWebSocketResponse:
+        return await self._connections().ws_connect(self._url(path, {}), heartbeat=_PING_S, max_msg_size=0)
+
     async def close(self) -> None:
         if self._http is not None:
             await self._http.close()
             self._http = None
+
+    def _connections(self) -> aiohttp.ClientSession:
+        if self._http is None:
+            # No limit: each session may hold a connection open.
+            self._http = aiohttp.ClientSession(headers=self._headers, connector=aiohttp.TCPConnector(limit=0))
+        return self._http
 
     def _url(self, path: Sequence[str], query: Mapping[str, Any]) -> URL:
         if not all(path):
@@ -142,10 +149,15 @@ async def _problem(response: aiohttp.ClientResponse) -> CuecardError:
         problem = None
     if not isinstance(problem, dict):  # a proxy's page, say
         problem = {}
-    delay = response.headers.get("Retry-After", "")
+    return refusal(
+        {"title": response.reason} | problem, response.status, response.headers.get("Retry-After", "")
+    )
+
+
+def refusal(problem: Mapping[str, Any], status: int | None, delay: str) -> CuecardError:
     return CuecardError(
-        str(problem.get("detail") or problem.get("title") or response.reason),
-        response.status,
+        str(problem.get("detail") or problem.get("title")),
+        status,
         problem.get("errors") or (),
         min(int(delay), _LONGEST_RETRY_AFTER_S) if delay.isdecimal() else None,
     )

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,8 +77,15 @@ class Buffer:
         self._entries[:0] = [Entry(number, record, _LIFECYCLE) for record in records]
         self._bytes += sum(len(record.json) for record in records)
 
-    def batch(self) -> list[Entry]:
-        """The oldest events. They stay until removed, and no longer change, since they may have arrived."""
+    def is_within(self, entries: Container[Entry]) -> bool:
+        return all(entry in entries for entry in self._entries)
+
+    def batch(self, after: Container[Entry] = ()) -> list[Entry]:
+        """The oldest events. They stay until removed, and no longer change, since they may have arrived.
+
+        Those in `after` are on their way. They count towards the size, so that a server still knows every
+        event that is sent again.
+        """
         batch: list[Entry] = []
         size = 0
         for entry in self._entries[:_BATCH_EVENTS]:
@@ -86,7 +94,7 @@ class Buffer:
                 break
             entry.follows = None
             batch.append(entry)
-        return batch
+        return [entry for entry in batch if entry not in after]
 
     def remove(self, entries: list[Entry]) -> None:
         for entry in entries:

@@ -12,6 +12,7 @@ from cuecard.client._idle_restart import IdleRestart
 from cuecard.client._memories import Memories
 from cuecard.client._outbox import Outbox
 from cuecard.client._session import Session
+from cuecard.client._sockets import SessionSocket, Sockets
 from cuecard.client._transports import HttpTransport, KafkaTransport, Transport
 
 _DEFAULT_URL = "http://127.0.0.1:8470"
@@ -23,6 +24,7 @@ class Client:
     `url` and `api_key` default to CUECARD_URL and CUECARD_API_KEY. `timeout` bounds each read of a session,
     in seconds, and `buffer_events` what a session keeps while cuecard is away. With `broker`, events go
     straight to Kafka as `tenant`, and `kafka_options` reach aiokafka's producer; reads still use `url`.
+    Otherwise each call has a WebSocket wherever one can be opened, unless `websocket` is false.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class Client:
         topic_prefix: str = "cuecard",
         tenant: str | None = None,
         kafka_options: Mapping[str, Any] | None = None,
+        websocket: bool = True,
     ) -> None:
         if not (timeout > 0 and buffer_events > 0):
             raise ValueError("timeout and buffer_events must be above 0")
@@ -44,6 +47,7 @@ class Client:
         self._transport: Transport = (
             KafkaTransport(broker, topic_prefix, kafka_options or {}) if broker else HttpTransport(self._api)
         )
+        self._sockets = Sockets(self._api, is_on=websocket and not broker)
         self._timeout = timeout
         self._buffer_events = buffer_events
         self._tenant = tenant
@@ -90,6 +94,7 @@ class Client:
         for sender in senders:
             sender.cancel()
         await asyncio.gather(*senders, return_exceptions=True)
+        await self._sockets.close()
         await self._transport.close()
         await self._api.close()
 
@@ -101,6 +106,7 @@ class Client:
 
     def _session(self, session_id: str, user_id: str | None, start: dict[str, Any] | None) -> Session:
         idle_restart = IdleRestart(session_id, (start or {}).get("settings"))
-        outbox = Outbox(session_id, self._transport, self._buffer_events, idle_restart, self._busy)
+        socket = SessionSocket(self._sockets, session_id, is_joined=start is None)
+        outbox = Outbox(session_id, self._transport, socket, self._buffer_events, idle_restart, self._busy)
         envelope = {"session_id": session_id, "user_id": user_id, "tenant": self._tenant}
         return Session(self._api, outbox, self._timeout, envelope, start)

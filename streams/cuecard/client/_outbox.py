@@ -1,22 +1,43 @@
-"""Delivers one session's events in order, in the background, until they are acknowledged."""
+"""Delivers one session's events in order, in the background, until they are acknowledged.
+
+On a socket, several batches are on their way at once. Whatever goes wrong with one, the server takes none
+that follow it, and they go again by HTTP, one at a time until one is accepted.
+"""
 
 import asyncio
 import logging
 import random
 import time
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from cuecard._core.events import Event
 from cuecard.client._api import CuecardError
 from cuecard.client._buffer import Buffer, Entry
 from cuecard.client._idle_restart import IdleRestart
-from cuecard.client._transports import Record, Refused, Transport
+from cuecard.client._link import Broken, Link, Request
+from cuecard.client._sockets import SessionSocket
+from cuecard.client._transports import Record, Refused, Transport, as_array, telling_refusals
 
 log = logging.getLogger("cuecard")
 
 _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.1, 5.0
 _GIVE_UP_S = 300
+_MOST_FLIGHTS = 8  # further partials wait in the buffer, where they merge
+
+
+@dataclass(frozen=True)
+class _Flight:
+    batch: list[Entry]
+    sent_at: float
+    link: Link
+    request: Request
+
+    async def token(self) -> str:
+        with telling_refusals():
+            return str(await self.request.answer("token"))
 
 
 class Outbox:
@@ -24,6 +45,7 @@ class Outbox:
         self,
         session_id: str,
         transport: Transport,
+        socket: SessionSocket,
         capacity: int,
         idle_restart: IdleRestart,
         busy: dict["Outbox", asyncio.Task[None]],
@@ -31,6 +53,9 @@ class Outbox:
         """`busy` is shared by a client's outboxes, and holds those that have something to send."""
         self._session_id = session_id
         self._transport = transport
+        self.socket = socket
+        self._flights: deque[_Flight] = deque()
+        self._is_stepwise = False
         self._buffer = Buffer(session_id, capacity)
         self._idle_restart = idle_restart
         self._busy = busy
@@ -53,7 +78,26 @@ class Outbox:
 
     def put(self, record: Record, event: Event) -> None:
         self._buffer.add(record, event)
+        if self._flights:
+            asyncio.get_running_loop().call_soon(self._send_ahead)  # with whatever else is published now
         self._wake()
+
+    def send_now(self) -> list[Request] | None:
+        """The unanswered requests on the socket, if they hold all that is buffered."""
+        self._send_ahead(is_urgent=True)
+        flying = {entry for flight in self._flights for entry in flight.batch}
+        return [flight.request for flight in self._flights] if self._buffer.is_within(flying) else None
+
+    def _send_ahead(self, *, is_urgent: bool = False) -> None:
+        link, flights = self.socket.link, self._flights
+        if not link or self._is_stepwise or self._idle_restart.lapsed:
+            return
+        if flights and (flights[-1].link is not link or (len(flights) >= _MOST_FLIGHTS and not is_urgent)):
+            return
+        if batch := self._buffer.batch(after={entry for flight in flights for entry in flight.batch}):
+            follows = b',"follows":%d' % flights[-1].request.id if flights else b""
+            request = link.ask(b'%b,"events":%b' % (follows, as_array(entry.record for entry in batch)))
+            flights.append(_Flight(batch, time.time(), link, request))
 
     def recover(self) -> bool:
         """The server has no such session. True if silence explains that, and it is being started again."""
@@ -96,10 +140,14 @@ class Outbox:
         try:
             while self._buffer:
                 # Decided as events leave, since an outage is silence to the server too.
-                if self._idle_restart.lapsed and self._buffer.batch()[0].record.type != "session.ended":
+                if (
+                    not self._flights
+                    and self._idle_restart.lapsed
+                    and self._buffer.batch()[0].record.type != "session.ended"
+                ):
                     self._restart()
                 try:
-                    await self._deliver(self._buffer.batch())
+                    await self._attempt()
                     delay, failing_since = _FIRST_DELAY_S, None
                     self._announce()
                 except CuecardError as error:
@@ -114,15 +162,43 @@ class Outbox:
                     delay = min(delay * 2, _LONGEST_DELAY_S)
         finally:
             del self._busy[self]
+            self._flights.clear()
             if self._buffer:
                 log.warning("session %r: %d events were never sent", self._session_id, len(self._buffer))
                 self._buffer.clear()
             self._announce()
 
-    async def _deliver(self, batch: list[Entry]) -> None:
-        records, sent_at = [entry.record for entry in batch], time.time()
+    async def _attempt(self) -> None:
+        self.socket.want()
+        self._send_ahead()
+        if self._flights:
+            flight = self._flights[0]
+            with suppress(Broken):
+                await self._settle(flight.batch, flight.sent_at, self._land(flight))
+                self._is_stepwise = False
+        else:
+            self._is_stepwise = True
+            await self._deliver(self._buffer.batch())
+            self._is_stepwise = False
+
+    async def _land(self, flight: _Flight) -> str:
         try:
-            token = await self._transport.send(self._session_id, records)
+            token = await flight.token()
+        except Exception:
+            self._flights.clear()
+            self._is_stepwise = True
+            raise
+        self._flights.popleft()
+        return token
+
+    async def _deliver(self, batch: list[Entry]) -> None:
+        records = [entry.record for entry in batch]
+        await self._settle(batch, time.time(), self._transport.send(self._session_id, records))
+
+    async def _settle(self, batch: list[Entry], sent_at: float, sending: Awaitable[str]) -> None:
+        records = [entry.record for entry in batch]
+        try:
+            token = await sending
         except Refused as refusal:
             if len(batch) > 1:  # one bad event fails its batch, so find it and save the rest
                 await self._deliver(batch[: len(batch) // 2])

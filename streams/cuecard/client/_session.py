@@ -7,15 +7,16 @@ import logging
 import time
 import uuid
 from collections.abc import AsyncGenerator, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import TypeAdapter
 
 from cuecard._core.events import Event, Role, Speaker
 from cuecard._core.settings import BACKGROUND, PLACEHOLDER_USER_IDS, plain_id
 from cuecard.client._api import Api, CuecardError, encode
+from cuecard.client._link import Broken, Request
 from cuecard.client._memories import Memories
 from cuecard.client._outbox import Outbox
 from cuecard.client._results import Card, History, Output, ToolResult
@@ -30,6 +31,12 @@ log = logging.getLogger("cuecard")
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _NO_CONTEXT = "No context is available right now. Go on with what the user has told you."
 _TICK_S = 1e-5
+
+
+class _CardAsked(NamedTuple):
+    request: Request
+    behind: list[Request]
+    """The events that it covers if they are accepted."""
 
 
 class Session:
@@ -81,6 +88,7 @@ class Session:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._outbox.flush(self._timeout, through_failures=False)
+        self._outbox.socket.release()
 
     def page(self, url: str, *, title: str | None = None, viewport: Mapping[str, Any] | None = None) -> None:
         self._publish("page", url=url, title=title, viewport=viewport)
@@ -296,7 +304,7 @@ class Session:
 
     def stream(self) -> AsyncGenerator[Output]:
         """Context, profile, HUD, compaction and lifecycle events, up to `ended`. It reconnects by itself."""
-        return follow(self._api, self.id)
+        return follow(self._api, self._outbox.socket)
 
     async def _history(self, **options: str | None) -> History:
         answer, _ = await self._ask("GET", "history", query=options, needs_all=True)
@@ -330,10 +338,14 @@ class Session:
         deadline = self._loop.time() + self._timeout + extra_s
 
         async def ask() -> tuple[Any, bool]:
+            card = self._ask_socket(query or {}, extra_s) if path == ("context",) else None
             complete = await self._outbox.flush(self._timeout / 2, through_failures=needs_all)
+            if card and complete and all(request.succeeded for request in card.behind):
+                with suppress(Broken):
+                    return await card.request.answer("card"), True
             if needs_all and not complete:
                 raise CuecardError(f"session {self.id!r} has events that cuecard has not yet accepted")
-            asked = {**(query or {}), "after": [LATEST] if self._start is None else self._outbox.tokens}
+            asked = {**(query or {}), "after": self._after}
             left = max(deadline - self._loop.time(), self._timeout / 2)
             answer = await self._api.json(
                 method, "sessions", self.id, *path, query=asked, body=body, timeout=left
@@ -348,6 +360,24 @@ class Session:
             if error.status != 404 or (restarts == self._outbox.restarts and not self._outbox.recover()):
                 raise
         return await ask()
+
+    @property
+    def _after(self) -> list[str]:
+        return [LATEST] if self._start is None else self._outbox.tokens
+
+    def _ask_socket(self, query: Mapping[str, Any], extra_s: float) -> _CardAsked | None:
+        """Straight behind the events, without waiting for their acknowledgement."""
+        self._outbox.socket.want()
+        link, behind = self._outbox.socket.link, self._outbox.send_now()
+        if link is None or behind is None:
+            return None
+        asked = {name: value for name, value in query.items() if value is not None} | {"after": self._after}
+        try:
+            fields = b',"card":' + encode(asked)
+        except ValueError:  # the route says what is wrong with it
+            return None
+        # Half of the time, which leaves the rest for HTTP if the socket has died unnoticed.
+        return _CardAsked(link.ask(fields, self._timeout / 2 + max(0, extra_s)), behind)
 
     def _publish(self, type: str, **fields: Any) -> None:
         fields = {"type": type, **self._envelope, "id": next(self._ids), **fields}

@@ -1,15 +1,18 @@
-"""Reads a session's server-sent events, across lost connections."""
+"""Reads a session's outputs, from its socket or as server-sent events, across lost connections."""
 
 import asyncio
 import json
 import logging
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Any
 
 import aiohttp
 
 from cuecard.client._api import Api, CuecardError
 from cuecard.client._results import Output
+from cuecard.client._sockets import SessionSocket
 
 log = logging.getLogger("cuecard")
 
@@ -17,15 +20,19 @@ _SILENCE = aiohttp.ClientTimeout(sock_connect=5, sock_read=60)  # several heartb
 _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.1, 5.0
 
 
-async def follow(api: Api, session_id: str) -> AsyncGenerator[Output]:
+async def follow(api: Api, socket: SessionSocket) -> AsyncGenerator[Output]:
     seen: deque[str] = deque(maxlen=256)
     contexts: dict[str | None, str] = {}
-    delay = _FIRST_DELAY_S
+    delay, session_id = _FIRST_DELAY_S, socket.session_id
     while True:
         try:
-            async with api.request("GET", "sessions", session_id, "stream", timeout=_SILENCE) as response:
-                delay = _FIRST_DELAY_S
-                async for output in _outputs(response.content.iter_any()):
+            link = await socket.for_stream()
+            async with aclosing(link.outputs() if link else _server_sent(api, session_id)) as envelopes:
+                async for envelope in envelopes:
+                    delay = _FIRST_DELAY_S
+                    if envelope is None:
+                        continue
+                    output = Output._read(envelope)
                     if output.type in ("context", "profile"):  # it is state, and may return to what it was
                         if contexts.get(source := output.data.get("source")) != output.id:
                             contexts[source] = output.id
@@ -44,7 +51,15 @@ async def follow(api: Api, session_id: str) -> AsyncGenerator[Output]:
         delay = min(delay * 2, _LONGEST_DELAY_S)
 
 
-async def _outputs(chunks: AsyncIterator[bytes]) -> AsyncIterator[Output]:
+async def _server_sent(api: Api, session_id: str) -> AsyncGenerator[Any]:
+    """The first is None, which says that the stream is open."""
+    async with api.request("GET", "sessions", session_id, "stream", timeout=_SILENCE) as response:
+        yield None
+        async for envelope in _envelopes(response.content.iter_any()):
+            yield envelope
+
+
+async def _envelopes(chunks: AsyncIterator[bytes]) -> AsyncIterator[Any]:
     # Split by hand: aiohttp refuses a line as long as a large summary.
     unfinished, data = b"", []
     async for chunk in chunks:
@@ -58,4 +73,4 @@ async def _outputs(chunks: AsyncIterator[bytes]) -> AsyncIterator[Output]:
                 except ValueError:
                     raise CuecardError("unexpected answer: a stream event is not JSON") from None
                 data = []
-                yield Output._read(envelope)
+                yield envelope

@@ -1,7 +1,8 @@
 """The two ways to deliver a batch of events: over HTTP, or straight to Kafka."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -23,6 +24,20 @@ class Refused(Exception):
     """Something in the batch will never be accepted, so sending it again is no use."""
 
 
+def as_array(records: Iterable[Record]) -> bytes:
+    return b"[" + b",".join(record.json for record in records) + b"]"
+
+
+@contextmanager
+def telling_refusals() -> Iterator[None]:
+    try:
+        yield
+    except CuecardError as error:
+        if error.status in (400, 413, 422):
+            raise Refused(str(error)) from error
+        raise
+
+
 class Transport(Protocol):
     async def send(self, session_id: str, records: Sequence[Record]) -> str:
         """Returns the `after` token that covers the records. Raises Refused, or CuecardError to try again."""
@@ -35,13 +50,8 @@ class HttpTransport:
         self._api = api
 
     async def send(self, session_id: str, records: Sequence[Record]) -> str:
-        body = b"[" + b",".join(record.json for record in records) + b"]"
-        try:
-            answer = await self._api.json("POST", "events", body=body, timeout=_SEND_TIMEOUT_S)
-        except CuecardError as error:
-            if error.status in (400, 413, 422):
-                raise Refused(str(error)) from error
-            raise
+        with telling_refusals():
+            answer = await self._api.json("POST", "events", body=as_array(records), timeout=_SEND_TIMEOUT_S)
         if not isinstance(answer, dict) or "token" not in answer:
             raise CuecardError("unexpected answer to a publish: it has no token")
         return str(answer["token"])

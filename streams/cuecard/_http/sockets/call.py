@@ -158,6 +158,8 @@ class CallSocket:
     async def _start_card(self, frame: Frame, body: Any) -> None:
         if not isinstance(body, dict):
             raise Invalid.at("card", "expected its parameters, as a JSON object")
+        if isinstance(include := body.get("include"), str):  # as in a query
+            body["include"] = [include]
         asked = parse(CardQuery, body, self._worker.config, "card.")
         frame.warnings = first_few(chain(frame.warnings, unknown_fields(asked, body, "card.")))
         request = card_request(self._session(asked.after), asked)

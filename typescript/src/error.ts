@@ -22,16 +22,20 @@ export class CuecardError extends Error {
 export async function readProblem(response: Response): Promise<CuecardError> {
   // A proxy's page, say, is no problem document.
   const problem = (await response.json().catch(() => null)) as Partial<Problem> | null;
+  return refusal(problem, response.status, response.headers.get("Retry-After") ?? "0");
+}
+
+export function refusal(problem: Partial<Problem> | null, status: number, retryAfter: string): CuecardError {
   return new CuecardError(
     problem?.detail ?? "refused",
-    response.status,
+    status,
     problem?.errors ?? [],
-    retryAfterMs(response),
+    retryAfterMs(retryAfter, status),
   );
 }
 
-function retryAfterMs({ headers, status }: Response): number {
-  const asked = headers.get("Retry-After") ?? "0"; // seconds, or a date
+/** `asked` is seconds, or a date. */
+function retryAfterMs(asked: string, status: number): number {
   const ms = Number.isNaN(Number(asked)) ? Date.parse(asked) - Date.now() : 1000 * Number(asked);
   return ms > 0 ? Math.min(ms, status === 429 ? LONGEST_QUOTA_WAIT_MS : LONGEST_RETRY_AFTER_MS) : 0;
 }

@@ -18,6 +18,7 @@ export interface Request {
 
 export class Api {
   readonly #base: URL;
+  readonly #apiKey: string;
   readonly #headers: Record<string, string>;
   readonly #told = new Set<string>();
   readonly #open = new Set<AbortController>();
@@ -36,6 +37,7 @@ export class Api {
     if (/[^ -~]/.test(apiKey))
       throw new TypeError("the API key holds a character that a header cannot carry");
     this.#base = base;
+    this.#apiKey = apiKey;
     this.#headers = apiKey ? { Authorization: `Bearer ${apiKey}` } : {};
   }
 
@@ -51,7 +53,7 @@ export class Api {
     if (typeof answer !== "object" || answer === null || !(field in answer)) {
       throw new CuecardError(`${this.#base.origin} gave an unexpected answer: is it a cuecard server?`);
     }
-    if ("warnings" in answer && Array.isArray(answer.warnings)) this.#passOn(answer.warnings);
+    if ("warnings" in answer && Array.isArray(answer.warnings)) this.passOn(answer.warnings);
     return answer as T;
   }
 
@@ -78,7 +80,7 @@ export class Api {
       const headers = { ...this.#headers, ...(json && { "Content-Type": "application/json" }) };
       const response = await fetch(url, { method, headers, body: json, signal: connection.signal });
       if (!response.ok) throw await readProblem(response);
-      this.#passOn(response.headers.get("Cuecard-Warning")?.split(" | ") ?? []);
+      this.passOn(response.headers.get("Cuecard-Warning")?.split(" | ") ?? []);
       const reader = response.body?.getReader();
       const decoder = new TextDecoder();
       for (let read; reader && !(read = await reader.read()).done;) {
@@ -100,13 +102,20 @@ export class Api {
     }
   }
 
+  /** Throws if the runtime has no WebSocket. The key goes as a subprotocol, the only header that can be set. */
+  socket(path: string[]): WebSocket {
+    const key = btoa(this.#apiKey).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+    const url = this.#url({ path }).href.replace(/^http/, "ws");
+    return new WebSocket(url, key ? ["cuecard.v1", `cuecard.key.${key}`] : ["cuecard.v1"]);
+  }
+
   close(): void {
     this.closed = true;
     for (const connection of this.#open) connection.abort(new CuecardError("the client is closed"));
   }
 
   /** Each once, since a producer makes the same mistake in every event. */
-  #passOn(warnings: unknown[]): void {
+  passOn(warnings: unknown[]): void {
     for (const warning of warnings) {
       const text = String(warning).replace(/^\[\d+\][.:]? ?/, "");
       if (this.#told.has(text) || this.#told.size >= MOST_WARNINGS) continue;
@@ -115,7 +124,7 @@ export class Api {
     }
   }
 
-  #url({ path, query = {} }: Request): URL {
+  #url({ path, query = {} }: Pick<Request, "path" | "query">): URL {
     const url = new URL(this.#base.origin);
     url.pathname = `${this.#base.pathname.replace(/\/+$/, "")}/v1/${path.map(pathPart).join("/")}`;
     for (const [name, given] of Object.entries(query)) {

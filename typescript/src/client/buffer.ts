@@ -85,8 +85,16 @@ export class Buffer {
     for (const { bytes } of entries) this.#bytes += bytes;
   }
 
-  /** The oldest events. They stay until removed, and no longer change, since they may have arrived. */
-  batch(): Entry[] {
+  isWithin(entries: Set<Entry>): boolean {
+    return this.#entries.every((entry) => entries.has(entry));
+  }
+
+  /**
+   * The oldest events. They stay until removed, and no longer change, since they may have arrived. Those in
+   * `after` are on their way. They count towards the size, so that a server still knows every event that is
+   * sent again.
+   */
+  batch(after?: Set<Entry>): Entry[] {
     const batch: Entry[] = [];
     let bytes = 0;
     for (const entry of this.#entries.slice(0, BATCH_EVENTS)) {
@@ -95,7 +103,7 @@ export class Buffer {
       entry.follows = undefined;
       batch.push(entry);
     }
-    return batch;
+    return batch.filter((entry) => !after?.has(entry));
   }
 
   remove(entries: Entry[], { lost = false } = {}): void {

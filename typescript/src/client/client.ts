@@ -4,6 +4,7 @@ import { Api, pathPart } from "./api.js";
 import { Memories } from "./memories.js";
 import { Outbox } from "./outbox.js";
 import { Session, type Start } from "./session.js";
+import { SessionSocket, Sockets } from "./sockets.js";
 
 const DEFAULT_URL = "http://127.0.0.1:8470";
 const LONGEST_TIMEOUT_MS = 86_400_000; // timers fire at once if set for more than 24 days
@@ -17,6 +18,8 @@ export interface ClientOptions {
   timeoutMs?: number;
   /** Unsent events that a session keeps while cuecard is away. Default: 1000. */
   bufferEvents?: number;
+  /** Whether each call has a WebSocket, wherever one can be opened. If not, all goes by `fetch`. Default: true. */
+  websocket?: boolean;
   /** Hears of each failure that a call outlives, and of the server's warnings. Default: `console.warn`. */
   onWarning?: (message: string) => void;
 }
@@ -25,6 +28,7 @@ export interface ClientOptions {
 export class Client {
   readonly memories: Memories;
   readonly #api: Api;
+  readonly #sockets: Sockets;
   readonly #timeoutMs: number;
   readonly #bufferEvents: number;
   readonly #busy = new Map<Outbox, Promise<void>>();
@@ -34,6 +38,7 @@ export class Client {
     apiKey,
     timeoutMs = 3000,
     bufferEvents = 1000,
+    websocket = true,
     onWarning = (message) => console.warn("cuecard: %s", message),
   }: ClientOptions = {}) {
     if (!(timeoutMs > 0 && bufferEvents > 0))
@@ -51,6 +56,7 @@ export class Client {
       (apiKey || env?.CUECARD_API_KEY || "").trim(),
       warn,
     );
+    this.#sockets = new Sockets(this.#api, websocket);
     this.#timeoutMs = Math.min(timeoutMs, LONGEST_TIMEOUT_MS);
     this.#bufferEvents = bufferEvents;
     this.memories = new Memories(this.#api);
@@ -71,6 +77,7 @@ export class Client {
     const flush = (outbox: Outbox) => outbox.flush(this.#timeoutMs, { throughFailures: true });
     await Promise.all([...this.#busy.keys()].map(flush));
     this.#api.close();
+    this.#sockets.close();
     for (const outbox of this.#busy.keys()) outbox.retryNow();
     await Promise.all(this.#busy.values());
   }
@@ -81,7 +88,8 @@ export class Client {
     const [api, timeoutMs] = [this.#api, this.#timeoutMs];
     const warn = (message: string) => api.warn(`session ${JSON.stringify(id)}: ${message}`);
     const idleS = start?.settings?.idle_timeout_s ?? undefined;
-    const outbox = new Outbox(api, warn, this.#busy, this.#bufferEvents, idleS);
+    const socket = new SessionSocket(this.#sockets, id, { isJoined: !start });
+    const outbox = new Outbox(api, socket, warn, this.#busy, this.#bufferEvents, idleS);
     outbox.callIsLive = start !== undefined;
     return new Session(id, { api, outbox, warn, timeoutMs, userId: userId ?? undefined, start });
   }

@@ -1,4 +1,7 @@
 // Delivers one session's events in order, in the background, until they are acknowledged.
+//
+// On a socket, several batches are on their way at once. Whatever goes wrong with one, the server takes none
+// that follow it, and they go again by HTTP, one at a time until one is accepted.
 
 import { type CuecardError, isBadRequest } from "../error.js";
 import { type Event, type Receipt, TOPICS } from "../schemas.js";
@@ -6,11 +9,21 @@ import type { Api, Warn } from "./api.js";
 import { Bell } from "./bell.js";
 import { Buffer, type Entry } from "./buffer.js";
 import { IdleRestart } from "./idle-restart.js";
+import { Broken, type Link, type Request } from "./link.js";
+import type { SessionSocket } from "./sockets.js";
 
 const SEND_TIMEOUT_MS = 10_000;
 const FIRST_DELAY_MS = 100;
 const LONGEST_DELAY_MS = 5000;
 const GIVE_UP_MS = 300_000;
+const MOST_FLIGHTS = 8; // further partials wait in the buffer, where they merge
+
+interface Flight {
+  batch: Entry[];
+  sentAt: number;
+  link: Link;
+  request: Request;
+}
 
 export class Outbox {
   readonly #buffer: Buffer;
@@ -18,6 +31,8 @@ export class Outbox {
   readonly #tokens = new Map<string, string>();
   readonly #attemptOver = new Bell();
   readonly #retryNow = new Bell();
+  #flights: Flight[] = [];
+  #isStepwise = false;
   #failures = 0;
   #heldUntil = 0;
   /** While it is, the outbox never gives up. */
@@ -27,6 +42,7 @@ export class Outbox {
   /** `busy` is shared by a client's outboxes, and holds those that have something to send. */
   constructor(
     private readonly api: Api,
+    readonly socket: SessionSocket,
     private readonly warn: Warn,
     private readonly busy: Map<Outbox, Promise<void>>,
     capacity: number,
@@ -52,7 +68,14 @@ export class Outbox {
 
   put(event: Event): void {
     this.#buffer.add(event);
+    if (this.#flights.length) queueMicrotask(() => this.#sendAhead()); // with whatever else is published now
     this.#wake();
+  }
+
+  /** The unanswered requests on the socket, if they hold all that is buffered. */
+  sendNow(): Request[] | undefined {
+    this.#sendAhead({ isUrgent: true });
+    return this.#buffer.isWithin(this.#flying) ? this.#flights.map(({ request }) => request) : undefined;
   }
 
   /** The server has no such session. True if silence explains that, and it is being started again. */
@@ -83,6 +106,20 @@ export class Outbox {
     this.#retryNow.ring();
   }
 
+  get #flying(): Set<Entry> {
+    return new Set(this.#flights.flatMap(({ batch }) => batch));
+  }
+
+  #sendAhead({ isUrgent = false } = {}): void {
+    const [link, last] = [this.socket.link, this.#flights.at(-1)];
+    if (!link || this.#isStepwise || this.#idleRestart.lapsed) return;
+    if (last && (last.link !== link || (this.#flights.length >= MOST_FLIGHTS && !isUrgent))) return;
+    const batch = this.#buffer.batch(this.#flying);
+    if (!batch.length) return;
+    const request = link.ask(`${last ? `,"follows":${last.request.id}` : ""},"events":${asArray(batch)}`);
+    this.#flights.push({ batch, sentAt: Date.now(), link, request });
+  }
+
   #restart(): void {
     this.#buffer.addFirst(this.#idleRestart.restart());
     this.restarts++;
@@ -101,9 +138,10 @@ export class Outbox {
     const causes = new Set<number | undefined>();
     while (this.#buffer.length && !this.api.closed) {
       // Decided as events leave, since an outage is silence to the server too.
-      if (this.#idleRestart.lapsed && this.#buffer.first?.type !== "session.ended") this.#restart();
+      const hasLapsed = !this.#flights.length && this.#idleRestart.lapsed;
+      if (hasLapsed && this.#buffer.first?.type !== "session.ended") this.#restart();
       try {
-        await this.#deliver(this.#buffer.batch());
+        await this.#attempt();
         [delay, failingSince] = [FIRST_DELAY_MS, undefined];
         causes.clear();
         this.#attemptOver.ring();
@@ -122,22 +160,50 @@ export class Outbox {
       }
     }
     this.busy.delete(this);
+    this.#flights = [];
     const unsent = this.#buffer.length;
     this.#buffer.clear();
     if (unsent) this.warn(`${unsent} events were never sent`);
     this.#attemptOver.ring();
   }
 
-  async #deliver(batch: Entry[]): Promise<void> {
-    const sentAt = Date.now();
-    const body = `[${batch.map(({ json }) => json).join()}]`;
+  async #attempt(): Promise<void> {
+    this.socket.want();
+    this.#sendAhead();
+    const [flight] = this.#flights;
+    this.#isStepwise = !flight;
     try {
-      const request = { method: "POST" as const, path: ["events"], body, timeoutMs: SEND_TIMEOUT_MS };
-      const { token } = await this.api.json<Receipt>(request, "token");
+      if (flight) await this.#settle(flight.batch, flight.sentAt, () => flight.request.answer("token"));
+      else await this.#deliver(this.#buffer.batch());
+      this.#isStepwise = false;
+    } catch (error) {
+      if (!(error instanceof Broken)) throw error;
+    }
+  }
+
+  #deliver(batch: Entry[]): Promise<void> {
+    const request = {
+      method: "POST" as const,
+      path: ["events"],
+      body: asArray(batch),
+      timeoutMs: SEND_TIMEOUT_MS,
+    };
+    return this.#settle(
+      batch,
+      Date.now(),
+      async () => (await this.api.json<Receipt>(request, "token")).token,
+    );
+  }
+
+  async #settle(batch: Entry[], sentAt: number, send: () => Promise<string>): Promise<void> {
+    try {
+      const token = await send();
+      this.#flights.shift();
       for (const { type } of batch) this.#tokens.set(TOPICS[type], token);
       this.#idleRestart.accepted(batch, sentAt);
       this.#buffer.remove(batch);
     } catch (error) {
+      [this.#flights, this.#isStepwise] = [[], true];
       if (!isBadRequest(error)) throw error;
       if (batch.length > 1) {
         // One bad event fails its batch, so find it and save the rest.
@@ -155,4 +221,8 @@ export class Outbox {
     await this.#retryNow.wait(this.heldMs + delayMs * (0.5 + Math.random() / 2));
     while (!this.api.closed && this.heldMs) await this.#retryNow.wait(this.heldMs);
   }
+}
+
+function asArray(batch: Entry[]): string {
+  return `[${batch.map(({ json }) => json).join()}]`;
 }

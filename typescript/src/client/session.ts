@@ -5,6 +5,7 @@ import { eventIds } from "../ids.js";
 import type * as schema from "../schemas.js";
 import type { Api, Request, Warn } from "./api.js";
 import { encode } from "./json.js";
+import { Broken } from "./link.js";
 import { Memories } from "./memories.js";
 import type { Outbox } from "./outbox.js";
 import { isPlaceholder } from "./placeholders.js";
@@ -88,6 +89,7 @@ export class Session {
     if (start && outbox.callIsLive) this.#publish("session.ended", { reason });
     outbox.callIsLive = false;
     await outbox.flush(timeoutMs, { throughFailures: false });
+    outbox.socket.release();
   }
 
   page(url: string, options?: Fields<schema.Page, "url">): void {
@@ -277,7 +279,7 @@ export class Session {
 
   /** Context, profile, HUD, compaction and lifecycle events, up to `ended`. It reconnects by itself. */
   stream({ signal }: { signal?: AbortSignal } = {}): AsyncGenerator<schema.Output> {
-    return follow(this.#parts.api, this.id, this.#parts.warn, signal);
+    return follow(this.#parts.api, this.#parts.outbox.socket, this.#parts.warn, signal);
   }
 
   get #knownUser(): string | undefined {
@@ -302,16 +304,24 @@ export class Session {
 
   /** The answer, and whether it covers everything that this session had published. */
   async #ask<T extends object>(method: Request["method"], route: string[], field: keyof T, read: Read) {
-    const { api, outbox, start, timeoutMs } = this.#parts;
+    const { api, outbox, timeoutMs } = this.#parts;
     const { body, extraMs = 0, needsAll = false } = read;
     const deadline = performance.now() + timeoutMs + extraMs;
     const ask = async () => {
+      const card = route[0] === "context" ? this.#askSocket(read) : undefined;
       const complete = await outbox.flush(timeoutMs / 2, { throughFailures: needsAll });
+      if (complete && card?.behind.every(({ succeeded }) => succeeded)) {
+        try {
+          return { answer: (await card.request.answer("card")) as T, complete };
+        } catch (error) {
+          if (!(error instanceof Broken)) throw error;
+        }
+      }
       if (needsAll && !complete) {
         const detail = `session ${JSON.stringify(this.id)} has events that cuecard has not yet accepted`;
         throw new CuecardError(detail, undefined, [], outbox.heldMs);
       }
-      const query = { ...read.query, after: start ? outbox.tokens : "latest" };
+      const query = { ...read.query, after: this.#after };
       const left = Math.max(deadline - performance.now(), timeoutMs / 2);
       const path = ["sessions", this.id, ...route];
       return { answer: await api.json<T>({ method, path, query, body, timeoutMs: left }, field), complete };
@@ -325,6 +335,27 @@ export class Session {
       if (!isGone || (restarts === outbox.restarts && !outbox.recover())) throw error;
     }
     return ask();
+  }
+
+  get #after(): string[] {
+    return this.#parts.start ? this.#parts.outbox.tokens : ["latest"];
+  }
+
+  /** Straight behind the events, without waiting for their acknowledgement. It covers them if they succeed. */
+  #askSocket({ query = {}, extraMs = 0 }: Read) {
+    const { outbox, timeoutMs } = this.#parts;
+    outbox.socket.want();
+    const [link, behind] = [outbox.socket.link, outbox.sendNow()];
+    if (!link || !behind) return undefined;
+    const given = Object.entries(query).filter(([, value]) => value !== null);
+    let card;
+    try {
+      card = encode({ ...Object.fromEntries(given), after: this.#after });
+    } catch {
+      return undefined; // the route says what is wrong with it
+    }
+    // Half of the time, which leaves the rest for HTTP if the socket has died unnoticed.
+    return { request: link.ask(`,"card":${card}`, timeoutMs / 2 + Math.max(0, extraMs)), behind };
   }
 
   #publish(type: schema.Event["type"], fields: Json): void {

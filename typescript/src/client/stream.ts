@@ -1,10 +1,11 @@
-// Reads a session's server-sent events, across lost connections.
+// Reads a session's outputs, from its socket or as server-sent events, across lost connections.
 
 import { createParser } from "eventsource-parser";
 
 import { CuecardError } from "../error.js";
 import type { Output } from "../schemas.js";
 import type { Api, Warn } from "./api.js";
+import type { SessionSocket } from "./sockets.js";
 
 const SILENCE_MS = 60_000; // several heartbeats
 const FIRST_DELAY_MS = 100;
@@ -13,26 +14,24 @@ const REMEMBERED_IDS = 256;
 
 export async function* follow(
   api: Api,
-  id: string,
+  socket: SessionSocket,
   warn: Warn,
   signal?: AbortSignal,
 ): AsyncGenerator<Output> {
   const isNew = skippingRepeats();
   const isOver = () => api.closed || signal?.aborted;
-  const request = { method: "GET" as const, path: ["sessions", id, "stream"], timeoutMs: SILENCE_MS };
   let delay = FIRST_DELAY_MS;
   while (!isOver()) {
     let retryAfterMs = 0;
     try {
-      const outputs: Output[] = [];
-      const parser = createParser({ onEvent: ({ data }) => outputs.push(parse(data)) });
-      for await (const chunk of api.chunks(request, { signal })) {
-        parser.feed(chunk);
+      await socket.settle();
+      if (isOver()) return;
+      const { link, sessionId } = socket;
+      const outputs = link && !link.isStreaming ? link.outputs(signal) : serverSent(api, sessionId, signal);
+      for await (const output of outputs) {
         delay = FIRST_DELAY_MS;
-        for (const output of outputs.splice(0)) {
-          if (isNew(output)) yield output;
-          if (output.type === "ended" || isOver()) return;
-        }
+        if (output && isNew(output)) yield output;
+        if (output?.type === "ended" || isOver()) return;
       }
     } catch (error) {
       if (!(error instanceof CuecardError) || isFinal(error)) throw error;
@@ -45,6 +44,17 @@ export async function* follow(
       await new Promise((resolve) => setTimeout(resolve, FIRST_DELAY_MS));
     }
     delay = Math.min(delay * 2, LONGEST_DELAY_MS);
+  }
+}
+
+/** Each output, and nothing for any other sign of life. */
+async function* serverSent(api: Api, id: string, signal?: AbortSignal): AsyncGenerator<Output | undefined> {
+  const request = { method: "GET" as const, path: ["sessions", id, "stream"], timeoutMs: SILENCE_MS };
+  const outputs: Output[] = [];
+  const parser = createParser({ onEvent: ({ data }) => outputs.push(parse(data)) });
+  for await (const chunk of api.chunks(request, { signal })) {
+    parser.feed(chunk);
+    yield* [undefined, ...outputs.splice(0)];
   }
 }
 

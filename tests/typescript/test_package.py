@@ -94,7 +94,8 @@ def run_node(project, server, model):
 @pytest.mark.parametrize("name", sorted(path.stem for path in node.PACKAGE.glob("test/*.test.ts")))
 def test_in_node(run_node, name):
     """Node must also exit by itself, so a timer or a connection left open fails this."""
-    assert re.search(r"^# pass [1-9]", run_node("--test-reporter=tap", f"{name}.js").stdout, re.MULTILINE)
+    done = run_node("--experimental-websocket", "--test-reporter=tap", f"{name}.js")  # for Node 20
+    assert re.search(r"^# pass [1-9]", done.stdout, re.MULTILINE)
 
 
 @pytest.mark.parametrize("number", [n for n, (language, *_) in enumerate(SAMPLES) if language == "ts"])
@@ -218,15 +219,26 @@ async def test_the_hook_waits_for_a_session_and_follows_it_and_its_token(load, s
 @in_browser
 async def test_the_client_works_in_a_browser(load, server):
     page = await load('import { Client } from "cuecard"; window.Client = Client;')
+    frames = []
+    await page.expose_function("onSocket", lambda: '"card"' in str(frames))
+    page.on(
+        "websocket", lambda socket: socket.on("framereceived", lambda text: frames.append((socket.url, text)))
+    )
     card, last = await page.evaluate(
         """async ([url, apiKey]) => {
             const call = new Client({ url, apiKey, timeoutMs: 20000 }).session("in-a-browser");
             call.user({ name: "Ada Okafor" });
             const card = await call.context();
             let last;
+            for (let n = 0; n < 1000 && !(await onSocket()); n++) {
+                call.page(`/${n}`);
+                await call.context();
+            }
             for await (last of call.stream()) await call.end();
             return [card.text, last.type];
         }""",
         [server.url, KEY],
     )
     assert "Ada Okafor" in card and last == "ended"
+    assert all(f'"{field}"' in str(frames) for field in ("token", "card", "output"))
+    assert {url.partition("/v1/")[2] for url, _ in frames} == {"sessions/in-a-browser/socket"}

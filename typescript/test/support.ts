@@ -3,7 +3,8 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import { type AddressInfo, createConnection } from "node:net";
+import type { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type { TestContext } from "node:test";
 
@@ -35,7 +36,10 @@ export const loseAnswer: Fault = async (response, forward) => {
   response.destroy();
 };
 
-/** Stands before the real server. A request meets the next of `faults`, or else `always`, or goes through. */
+/**
+ * Stands before the real server. A request meets the next of `faults`, or else `always`, or goes through.
+ * An upgrade meets `upgrades`.
+ */
 export async function proxy(t: TestContext) {
   const state = {
     url: "",
@@ -46,7 +50,40 @@ export async function proxy(t: TestContext) {
     bodies: [] as string[],
     batches: [] as Record<string, unknown>[][],
     requests: [] as { url: URL; at: number }[],
-    cut: () => server.closeAllConnections(),
+    upgrades: "refuse" as "refuse" | "hang" | "swallow" | "pass",
+    upgradesAsked: 0,
+    sockets: new Set<Duplex>(),
+    /** Sockets are cut in the middle of this chunk, counted in both directions together. */
+    cutAt: Infinity,
+    /** While it is an array, what the server sends on a socket waits in it. */
+    held: undefined as (() => void)[] | undefined,
+    chunksSent: 0,
+    cut: () => {
+      server.closeAllConnections();
+      for (const socket of state.sockets) socket.destroy();
+    },
+  };
+  const upgrade = ({ url, rawHeaders }: IncomingMessage, near: Duplex) => {
+    state.upgradesAsked++;
+    state.sockets.add(near);
+    near.on("error", () => undefined).on("close", () => state.sockets.delete(near));
+    if (state.upgrades === "refuse") return near.end("HTTP/1.1 403 Forbidden\r\n\r\n").resume();
+    if (state.upgrades === "hang") return near;
+    const far = createConnection(Number(new URL(process.env.CUECARD_URL ?? "").port), "127.0.0.1");
+    const head = rawHeaders.map((part, n) => (n % 2 ? `${part}\r\n` : `${part}: `)).join("");
+    far.write(`GET ${url} HTTP/1.1\r\n${head}\r\n`);
+    const pass = (to: Duplex, chunk: Buffer) => {
+      if (state.cutAt-- > 0) return to.write(chunk);
+      state.cutAt = Infinity;
+      return to.write(chunk.subarray(0, chunk.length >> 1), () => near.destroy());
+    };
+    far.on("error", () => undefined).on("close", () => near.destroy());
+    far.on("data", (chunk) => state.held?.push(() => pass(near, chunk)) ?? pass(near, chunk));
+    near.on("close", () => far.destroy()).on("end", () => near.destroy());
+    return near.on("data", (chunk: Buffer) => {
+      state.chunksSent++;
+      if (state.upgrades === "pass") pass(far, chunk);
+    });
   };
   const handle = async (incoming: IncomingMessage, response: ServerResponse) => {
     const { method, headers } = incoming;
@@ -69,7 +106,7 @@ export async function proxy(t: TestContext) {
   const server = createServer((incoming, response) => {
     handle(incoming, response).catch(() => response.destroy());
   }).listen(0, "127.0.0.1");
-  await once(server, "listening");
+  await once(server.on("upgrade", upgrade), "listening");
   t.after(() => {
     server.close();
     state.cut();

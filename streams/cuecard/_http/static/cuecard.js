@@ -19,15 +19,17 @@ var CuecardError = class extends Error {
 };
 async function readProblem(response) {
   const problem = await response.json().catch(() => null);
+  return refusal(problem, response.status, response.headers.get("Retry-After") ?? "0");
+}
+function refusal(problem, status, retryAfter) {
   return new CuecardError(
     problem?.detail ?? "refused",
-    response.status,
+    status,
     problem?.errors ?? [],
-    retryAfterMs(response)
+    retryAfterMs(retryAfter, status)
   );
 }
-function retryAfterMs({ headers, status }) {
-  const asked = headers.get("Retry-After") ?? "0";
+function retryAfterMs(asked, status) {
   const ms = Number.isNaN(Number(asked)) ? Date.parse(asked) - Date.now() : 1e3 * Number(asked);
   return ms > 0 ? Math.min(ms, status === 429 ? LONGEST_QUOTA_WAIT_MS : LONGEST_RETRY_AFTER_MS) : 0;
 }
@@ -84,14 +86,14 @@ function createOutbox({ endpoint, sessionId, token, onError, onDeadEnd }) {
         keepalive,
         signal: AbortSignal.timeout(TIMEOUT_MS)
       });
-      if (!response.ok) throw await refusal(response);
+      if (!response.ok) throw await refusal2(response);
       await response.arrayBuffer();
       remove(batch);
     } finally {
       underWay.delete(batch);
     }
   }
-  async function refusal(response) {
+  async function refusal2(response) {
     const error = await readProblem(response);
     error.message = `cuecard: ${error.message}`;
     if (!refusesToken(response)) return error;

@@ -29,7 +29,7 @@ async function onSocket(t: TestContext, options: ClientOptions = {}) {
   const user_id = unique();
   const call = client.session(unique(), { user_id });
   await untilOnSocket(front, call);
-  return { front: front as Proxy, client, call, warnings, user_id };
+  return { front, client, call, warnings, user_id };
 }
 
 test("a call needs one connection, and closes it", async (t) => {

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import re
 import socket
 import struct
 
@@ -29,7 +30,8 @@ def host(request, tmp_path_factory):
     host = Host(tmp_path_factory.mktemp("sockets"), **settings)
     with host.server:
         yield host
-    assert "Traceback" not in host.server.log and '"level": "error"' not in host.server.log
+    # aiokafka complains of topics that are still being created.
+    assert not re.findall(r'Traceback|"level": "error", "logger": "(?!aiokafka).*', host.server.log)
 
 
 @pytest.fixture

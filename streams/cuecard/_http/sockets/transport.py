@@ -1,4 +1,4 @@
-"""uvicorn's WebSocket, with bounds on what one can hold, and less work for each frame.
+"""uvicorn's WebSocket, with bounds on the memory and the time that one peer can take.
 
 uvicorn stops and starts reading for every message, and parses all that has arrived in one go. Here reading
 goes on until the application is a piece behind, or its answers lie unread, and one piece is parsed in each
@@ -58,7 +58,8 @@ def bounded_socket(config: Config) -> type[asyncio.Protocol]:
 
         async def send(self, message: Any) -> None:
             """To a peer that has gone it does nothing: `receive` tells of that."""
-            await self.writable.wait()
+            if not self.writable.is_set():
+                await self.writable.wait()
             if not (self.close_sent or self.transport.is_closing()):
                 with contextlib.suppress(ClientDisconnected):
                     await super().send(message)

@@ -1,5 +1,7 @@
 """No route lets one tenant read or change what is another's. A route that has no case here fails.
 
+The WebSocket is served apart from the routes, and has its case in test_socket.py.
+
 All that a tenant stores holds its name, which makes a leak easy to see.
 """
 

@@ -92,7 +92,7 @@ class Partition:
                 if isinstance(operation, Write):
                     self.shares.charge(operation.owner.tenant, time.perf_counter() - started)
             else:
-                fields = _fields(record, self.limits)
+                fields = None if record.event else _fields(record, self.limits)
                 event = record.event or parse_event(fields, self.limits)
                 if not self._fold_event(record, event, in_time_order):
                     return False
@@ -200,7 +200,7 @@ class Partition:
 def _fields(record: Record, limits: Limits) -> object:
     if record.value is None:
         raise Invalid.at("body", "the record has no value")
-    if record.event is None and len(record.value) > limits.max_event_bytes + _INGEST_ADDS_BYTES:
+    if len(record.value) > limits.max_event_bytes + _INGEST_ADDS_BYTES:
         check_event_size(len(record.value), limits)
     return decode_json(record.value, limits)
 

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
@@ -71,11 +71,10 @@ async def stocked(
     if global_memories:
         writes.append(Write(Owner(DEFAULT_TENANT, "global"), tuple(_pairs(rig.embedder, global_memories))))
     writes += [Write(owner, tuple(_pairs(rig.embedder, count))) for owner, count in (others or {}).items()]
-    prepare = partial(_write_database, writes, rig.embedder.name) if runtime == EMBEDDED else None
+    prepare = partial(write_database, writes, rig.embedder.name) if runtime == EMBEDDED else None
     with rig.serve(runtime, prepare, **settings) as (server, client):
         if runtime == KAFKA:
-            TopicWriter(server.broker, f"{server.topic_prefix}.{MEMORY_TOPIC}").write(_records(writes))
-            await _stored(client, sum(len(write.memories) for write in writes))
+            await write_topic(server, client, writes)
         for user in itertools.islice(itertools.cycle(names or [None]), max(users, _WARM_UP_SEARCHES)):
             await client.call("POST", "/v1/memories/search", {"query": next(rig.sentences), "user_id": user})
         if (held := await client.metric("memories ")) != sum(len(write.memories) for write in writes):
@@ -83,7 +82,10 @@ async def stocked(
         yield Stocked(server, client, names)
 
 
-async def _stored(client: Client, memories: int) -> None:
+async def write_topic(server: Server, client: Client, writes: list[Write]) -> None:
+    """Returns once the server has folded and checkpointed them."""
+    TopicWriter(server.broker, f"{server.topic_prefix}.{MEMORY_TOPIC}").write(_records(writes))
+    memories = sum(len(write.memories) for write in writes)
     async with asyncio.timeout(180):
         while await client.metric("memories ") < memories:
             await asyncio.sleep(0.2)
@@ -117,12 +119,12 @@ def _pairs(embedder: Embedder, count: int) -> Iterator[Memory]:
         yield _memory(embedder, f"{texts[first]} {texts[second]}", vector / np.linalg.norm(vector))
 
 
-def _write_database(writes: list[Write], model: str, folder: Path) -> None:
+def write_database(writes: Iterable[Write], model: str, folder: Path) -> None:
     with ThreadPoolExecutor() as thread:  # the caller's event loop is running
         thread.submit(asyncio.run, _checkpoint(writes, model, folder)).result()
 
 
-async def _checkpoint(writes: list[Write], model: str, folder: Path) -> None:
+async def _checkpoint(writes: Iterable[Write], model: str, folder: Path) -> None:
     folder.mkdir()
     with closing(Database(folder, fsync=False)) as database:
         rows = StagedRows(database)

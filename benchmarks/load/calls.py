@@ -16,12 +16,13 @@ PARTIAL_EVERY_S = 0.2
 WORDS_PER_S = 2.5
 TURN_S = 9.0
 """The caller speaks for about half of it, and listens for the rest."""
-_REPLY_AFTER_S = 1.0
+REPLY_AFTER_S = 1.0
 _LEAST_ON_SUBJECT = 0.8
 
 
 class _Memory(msgspec.Struct):
     text: str
+    scope: str = ""
 
 
 class _Found(msgspec.Struct):
@@ -39,18 +40,22 @@ _RECEIPT = msgspec.json.Decoder(_Receipt)
 
 @dataclass
 class Checker:
-    """Every answer must hold memories. No ranking is perfect, so only most must name the subject."""
+    """Every answer must be fresh. No ranking is perfect, so only most must name the subject."""
 
     answers: int = 0
     on_subject: int = 0
 
-    def check(self, body: bytes, sentence: str) -> None:
+    def check(self, body: bytes, sentence: str, scope: str | None = None) -> None:
+        """With a `scope`, only its memories count, and the threshold is on: a card may be empty."""
         found = _FOUND.decode(body)
-        if found.pending or not found.memories:
+        if found.pending or not (found.memories or scope):
             raise WrongAnswer("the card was pending" if found.pending else "no memories were found")
+        self.note([memory.text for memory in found.memories if scope in (None, memory.scope)], sentence)
+
+    def note(self, texts: list[str], sentence: str) -> None:
         subject = subject_of(sentence)
         self.answers += 1
-        self.on_subject += any(subject in memory.text for memory in found.memories)
+        self.on_subject += any(subject in text for text in texts)
 
     def confirm(self) -> None:
         if self.on_subject < _LEAST_ON_SUBJECT * self.answers:
@@ -116,7 +121,7 @@ class Calls:
             at += PARTIAL_EVERY_S
         yield at, self.finish(session, segment, sentence), self.cards
         answer = transcript(session, segment, reply, "turn_end", "agent")
-        yield at + _REPLY_AFTER_S, self.publish(answer), self.events
+        yield at + REPLY_AFTER_S, self.publish(answer), self.events
 
     def under_way(self, sessions: list[str], sentences: Iterator[str], seconds: float) -> list[Step]:
         """Calls joined at random points of their turns, so that the load is steady from the start."""

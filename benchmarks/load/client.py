@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -14,11 +14,6 @@ _REUSE_WITHIN_S = 3  # uvicorn closes a connection that has idled for 5
 
 class WrongAnswer(Exception):
     """The server answered, but not with what was asked for."""
-
-
-class Reply(NamedTuple):
-    status: int
-    body: bytes
 
 
 def encode(method: str, path: str, body: object = None) -> bytes:
@@ -34,10 +29,21 @@ def encode(method: str, path: str, body: object = None) -> bytes:
 class _Connection(asyncio.Protocol):
     transport: asyncio.Transport
 
-    def __init__(self) -> None:
-        self.reply: asyncio.Future[Reply] | None = None
+    def __init__(self, idle: list["_Connection"]) -> None:
+        self._idle = idle
+        self.reply: asyncio.Future[bytes] | None = None
         self.used = 0.0
         self._received = b""
+
+    def send(self, request: bytes) -> asyncio.Future[bytes]:
+        self.reply = asyncio.get_running_loop().create_future()
+        self.reply.add_done_callback(self._drop_if_abandoned)
+        self.transport.write(request)
+        return self.reply
+
+    def _drop_if_abandoned(self, reply: asyncio.Future[bytes]) -> None:
+        if reply.cancelled():
+            self.transport.abort()
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
@@ -50,7 +56,13 @@ class _Connection(asyncio.Protocol):
         if len(received) >= end + 4 + (int(length[1]) if length else 0):
             self._received = b""
             if self.reply and not self.reply.done():
-                self.reply.set_result(Reply(int(received[9:12]), received[end + 4 :]))
+                self.used = time.monotonic()
+                self._idle.append(self)
+                if (status := int(received[9:12])) < 300:
+                    self.reply.set_result(received[end + 4 :])
+                else:
+                    detail = received[end + 4 :][:200].decode(errors="replace")
+                    self.reply.set_exception(WrongAnswer(f"status {status}: {detail}"))
 
     def connection_lost(self, error: Exception | None) -> None:
         if self.reply and not self.reply.done():
@@ -70,20 +82,21 @@ class Client:
 
     async def send(self, request: bytes) -> bytes:
         """The body of a 2xx reply."""
+        return await self.submit(request)
+
+    def submit(self, request: bytes) -> asyncio.Future[bytes]:
+        """The same, sent at once, and with no task unless it has to connect."""
+        connection = self._reuse()
+        return (
+            connection.send(self.signed(request))
+            if connection
+            else asyncio.create_task(self._connect(request))
+        )
+
+    async def _connect(self, request: bytes) -> bytes:
         loop = asyncio.get_running_loop()
-        connection = self._reuse() or (await loop.create_connection(_Connection, "127.0.0.1", self.port))[1]
-        connection.reply = loop.create_future()
-        connection.transport.write(self.signed(request))
-        try:
-            status, body = await connection.reply
-        except BaseException:
-            connection.transport.abort()
-            raise
-        connection.used = time.monotonic()
-        self._idle.append(connection)
-        if status >= 300:
-            raise WrongAnswer(f"status {status}: {body[:200].decode(errors='replace')}")
-        return body
+        _, connection = await loop.create_connection(lambda: _Connection(self._idle), "127.0.0.1", self.port)
+        return await connection.send(self.signed(request))
 
     async def call(self, method: str, path: str, body: object = None) -> Any:
         """For set-up, where cost doesn't matter."""

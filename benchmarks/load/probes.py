@@ -19,9 +19,9 @@ def prefetched_reads(
         yield calls.publish(final), calls.read(session, sentence)
 
 
-def mem0_search(calls: Calls, sentence: str) -> Action:
+def mem0_search(calls: Calls, sentence: str, embedder: str = "torch") -> Action:
     """Timed inside mem0's process, so that HTTP costs it nothing."""
-    request = encode("POST", "/search", {"query": sentence})
+    request = encode("POST", "/search", {"query": sentence, "embedder": embedder})
 
     async def act() -> float:
         body = await calls.client.send(request)

@@ -7,13 +7,15 @@ import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
+from typing import Any
 
 from benchmarks.load.client import WrongAnswer
 from benchmarks.load.statistics import percentile
 
-Action = Callable[[], Awaitable[float | None]]
-"""It may return the milliseconds it took, if it timed itself in another process."""
+Action = Callable[[], Awaitable[object]]
+"""It may time itself, and give the milliseconds as a float. A future costs less than a coroutine."""
 
 _TIMER_SLACK_S = 0.002
 _PATIENCE_S = 30
@@ -41,9 +43,9 @@ Step = tuple[float, Action, Timings]
 """Seconds from the start, what to do then, and where to note how long it took."""
 
 
-async def play(steps: Iterable[Step], *, exact: bool = False, stop: Callable[[], bool] = bool) -> None:
+async def play(steps: Iterable[Step], *, exact: bool = False, stop: Callable[[], object] = bool) -> None:
     """`steps` come in time order. Timers are good to a millisecond; `exact` spins through the last two."""
-    running: set[asyncio.Task[None]] = set()
+    running: set[asyncio.Future[Any]] = set()
     gc.freeze()  # or a collection would walk every planned step, and be taken for the server's pause
     start = perf_counter() + 0.01
     for offset, action, timings in steps:
@@ -52,12 +54,17 @@ async def play(steps: Iterable[Step], *, exact: bool = False, stop: Callable[[],
             await asyncio.sleep(max(0, left - _TIMER_SLACK_S) if exact else max(left, 0.001))
         if stop():
             break
-        task = asyncio.create_task(_time(action, due, timings))
-        running.add(task)
-        # A task that met a bug stays, for `gather` to raise it.
-        task.add_done_callback(lambda done: done.cancelled() or done.exception() or running.discard(done))
-    await asyncio.gather(*running)
+        future = asyncio.ensure_future(action())
+        running.add(future)
+        future.add_done_callback(partial(_note, running, due, timings))
+    if running:
+        for late in (await asyncio.wait(running, timeout=_PATIENCE_S))[1]:
+            late.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+        await asyncio.sleep(0)  # for the last of them to be noted
     gc.unfreeze()
+    for bug in running:
+        bug.result()
 
 
 def in_turn(rounds: int, contenders: Sequence[tuple[Iterator[Action], float, Timings]]) -> list[Step]:
@@ -70,11 +77,14 @@ def in_turn(rounds: int, contenders: Sequence[tuple[Iterator[Action], float, Tim
     return steps
 
 
-async def _time(action: Action, due: float, timings: Timings) -> None:
-    try:
-        async with asyncio.timeout(_PATIENCE_S):
-            own_ms = await action()
-        timings.ms.append((perf_counter() - due) * 1000 if own_ms is None else own_ms)
-    except (WrongAnswer, OSError) as error:
+def _note(running: set[asyncio.Future[Any]], due: float, timings: Timings, done: asyncio.Future[Any]) -> None:
+    error = TimeoutError() if done.cancelled() else done.exception()
+    if error is None:
+        own_ms = done.result()
+        timings.ms.append(own_ms if isinstance(own_ms, float) else (perf_counter() - due) * 1000)
+    elif isinstance(error, WrongAnswer | OSError):
         timings.ms.append(math.inf)
         timings.failures[str(error) or type(error).__name__] += 1
+    else:
+        return  # a bug, which stays for `play` to raise
+    running.discard(done)

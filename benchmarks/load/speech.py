@@ -15,7 +15,7 @@ sneakers helmet wheelchair vaccine allergy migraine surgery pharmacy yoga tennis
 knitting karaoke opera museum library novel podcast newsletter invoice refund voucher lottery charity
 landlord plumber electrician babysitter tractor beehive sourdough espresso sushi barbecue honeymoon drone
 """.split()  # noqa: SIM905
-_OPENERS = """Okay|Right|So|Well|Actually|Listen|Sorry|Hello|Anyway|Also|Now|Look|Honestly|Hey|Wait|Alright
+OPENERS = """Okay|Right|So|Well|Actually|Listen|Sorry|Hello|Anyway|Also|Now|Look|Honestly|Hey|Wait|Alright
 Oh|Hmm|Please|Quickly|First|Next|Lastly|Again"""
 _LEADS = """could you|can you|would you|will you|I hope you can|I need you to|I'd like you to|maybe you can
 perhaps you could|try to|do|just|help me|let's|I want to|we should"""
@@ -28,8 +28,8 @@ _PEOPLE = "Amara|Bruno|Chen|Dalia|Emeka|Farah|Goran|Hana|Ivo|Jonas|Keiko|Luis|Mi
 _DEEDS = """asked for advice on|complained at length about|set money aside for|was delighted with
 changed plans because of|wrote a long message about|got a second opinion on|is still worried about
 took a day off for|compared three offers for|had an argument over|sent photos of"""
-_PLACES = "Lisbon|Oslo|Nairobi|Osaka|Quito|Perth|Dublin|Tunis|Hanoi|Denver|Leeds|Porto|Riga|Lima|Accra|Turin"
-_MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
+PLACES = "Lisbon|Oslo|Nairobi|Osaka|Quito|Perth|Dublin|Tunis|Hanoi|Denver|Leeds|Porto|Riga|Lima|Accra|Turin"
+MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _STRIDE = 1_000_003  # a prime, so stepping by it visits every combination once
 
 
@@ -48,13 +48,13 @@ def _distinct(*slots: str, seed: int) -> Iterator[list[str]]:
 def sentences(seed: int = 0) -> Iterator[str]:
     """About twelve words each, and never the same twice."""
     subjects = random.Random(seed)
-    for words in _distinct(_OPENERS, _LEADS, _VERBS, _OBJECTS, _TIMES, seed=seed):
+    for words in _distinct(OPENERS, _LEADS, _VERBS, _OBJECTS, _TIMES, seed=seed):
         yield f"{' '.join(words)} about the {subjects.choice(SUBJECTS)}"
 
 
 def memories(count: int, subjects: Sequence[str] = SUBJECTS, seed: int = 0) -> list[str]:
     """All different, and spread evenly over the subjects."""
-    parts = zip(_distinct(_PEOPLE, _DEEDS, _PLACES, _MONTHS, seed=seed), itertools.cycle(subjects))
+    parts = zip(_distinct(_PEOPLE, _DEEDS, PLACES, MONTHS, seed=seed), itertools.cycle(subjects))
     return [
         f"{person} {deed} the {subject} while in {place} last {month}."
         for (person, deed, place, month), subject in itertools.islice(parts, count)

@@ -17,7 +17,7 @@ def last_two_thirds(samples: Sequence[float]) -> tuple[float, float]:
 
 
 async def largest_passing(passes: Callable[[int], Awaitable[bool]], start: int, trials: int) -> int:
-    """Doubles or halves, then bisects to within a tenth. Only a count that passed is returned, or 0."""
+    """Moves by a half or a third, then bisects to within a tenth. Gives a count that passed, or 0."""
     passed, failed, count = 0, 0, start
     for _ in range(trials):
         if await passes(count):
@@ -26,5 +26,17 @@ async def largest_passing(passes: Callable[[int], Awaitable[bool]], start: int, 
             failed = count
         if failed and failed - passed <= max(1, passed // 10):
             break
-        count = (passed + failed) // 2 if failed else 2 * passed
+        if not failed:
+            count = math.ceil(passed * 1.5)
+        elif not (count := (passed + failed) // 2 if passed else failed * 2 // 3):
+            break
     return passed
+
+
+async def confirmed(passes: Callable[[int], Awaitable[bool]], count: int, trials: int) -> int:
+    """Steps down from `count` by a seventh until one passes, or gives 0."""
+    for _ in range(trials):
+        if not count or await passes(count):
+            return count
+        count = count * 6 // 7
+    return 0

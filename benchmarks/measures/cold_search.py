@@ -1,6 +1,7 @@
 """A search over HTTP for words that were never prefetched, against mem0's in its own process."""
 
 from contextlib import AsyncExitStack, closing
+from functools import partial
 
 from benchmarks.harness.results import Result, Row
 from benchmarks.harness.rig import RUNTIMES, Rig
@@ -10,12 +11,17 @@ from benchmarks.load.client import Client
 from benchmarks.load.probes import mem0_search, searches
 from benchmarks.load.schedule import Timings, in_turn, play
 
+_MEM0 = {"torch": ("mem0 search", 1 / 4), "onnx": ("mem0 search on cuecard's int8 model", None)}
+
 
 async def run(rig: Rig) -> Result:
-    timings = {name: Timings() for name in (*RUNTIMES, "mem0")}
+    timings = {name: Timings() for name in (*RUNTIMES, *_MEM0)}
     async with AsyncExitStack() as stack:
         mem0 = Calls(stack.enter_context(closing(Client(rig.mem0.port))))
-        contenders = [((mem0_search(mem0, words) for words in rig.sentences), 0.045, timings["mem0"])]
+        contenders = [
+            (map(partial(mem0_search, mem0, embedder=embedder), rig.sentences), slot_s, timings[embedder])
+            for embedder, slot_s in (("torch", 0.045), ("onnx", 0.015))
+        ]
         callers = [mem0]
         for runtime in RUNTIMES:
             ours = await stack.enter_async_context(stocked(rig, runtime, users=rig.size(20, 2)))
@@ -24,11 +30,11 @@ async def run(rig: Rig) -> Result:
         await play(in_turn(rig.size(200, 20), contenders), exact=True)
     for calls in callers:
         calls.checker.confirm()
-    theirs = timings["mem0"].p(50)
     return Result(
         [
-            Row(f"Cold search p50, {runtime}", timings[runtime].p(50), "ms", theirs, "mem0 search", 1 / 4)
+            Row(f"Cold search p50, {runtime}", timings[runtime].p(50), "ms", timings[embedder].p(50), *target)
             for runtime in RUNTIMES
+            for embedder, target in _MEM0.items()
         ],
         {name: seen.summary() for name, seen in timings.items()},
     )

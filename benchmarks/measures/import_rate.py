@@ -29,5 +29,9 @@ async def run(rig: Rig) -> Result:
             calls.checker.confirm()
             if (held := await client.metric("memories ")) != len(texts):
                 raise WrongAnswer(f"{held:.0f} of {len(texts)} memories were stored")
-        result.rows.append(Row(f"Import, {runtime}", rate, "/s", mem0["adds_per_s"], "mem0 add", at_least=8))
+        label, theirs = f"Import, {runtime}", mem0["adds_per_s"]
+        result.rows += [
+            Row(label, rate, "/s", theirs["torch"], "mem0 add", at_least=15),
+            Row(label, rate, "/s", theirs["onnx"], "mem0 add on cuecard's int8 model"),
+        ]
     return result

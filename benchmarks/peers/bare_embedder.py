@@ -30,13 +30,13 @@ class BareEmbedder:
             while (elapsed := time.perf_counter() - started) < seconds:
                 with lock:
                     texts = list(itertools.islice(sentences, batch))
-                done += len(self._embed(texts))
+                done += len(self.embed(texts))
             return done / elapsed
 
         with ThreadPoolExecutor(threads) as pool:
             return sum(pool.map(work, range(threads)))
 
-    def _embed(self, texts: list[str]) -> np.ndarray:
+    def embed(self, texts: list[str]) -> np.ndarray:
         tokens = [self._tokenizer.encode(text).ids for text in texts]
         ids = np.zeros((len(texts), max(map(len, tokens))), np.int64)
         for row, found in zip(ids, tokens, strict=True):

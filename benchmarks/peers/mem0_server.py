@@ -1,168 +1,186 @@
-"""mem0 behind cuecard's routes and triggers, with as little else as will do. It runs in .venv-torch.
+"""mem0 behind cuecard's routes, with as little else as will do. It runs in .venv-torch.
 
-Nothing is stored or checked, and every session searches the one user, which is mem0's best case.
+It reads the profile when a call starts, searches the caller's memories and the knowledge base for what the
+caller says, and stores the call's turns when it ends. Events are not checked, masked or logged.
 """
 
 import asyncio
-import gc
+import copy
 import itertools
-import json
 import os
+import pickle
 import queue
 import sys
 import threading
-import time
-from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from statistics import median
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import torch
-import uvicorn
+import faiss
 
-from benchmarks.load import speech
-from cuecard._core.session.prefetch import threshold
+from benchmarks.load import business
+from benchmarks.peers.asgi import serve
+from benchmarks.peers.mem0_setup import STORE, open_mem0
 from cuecard._core.settings import SessionSettings
+from cuecard._search.vectors import unpack
 
 _SETTINGS = SessionSettings()
-_USER = "caller"
-_CORES = os.cpu_count() or 1
-_PARTIALS_YIELD_S = 0.5
+_SHOP = "shop"
+_THREADS = min(4, os.cpu_count() or 1)
+_FINAL, _GREETING, _STORING, _PARTIAL = range(4)
 
 
 class Mem0:
-    def __init__(self, folder: str, memories: int) -> None:
-        os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=folder)  # read on import
-        from mem0 import Memory
+    """A collection for each owner: the FAISS store filters after searching, so a shared one finds nothing."""
 
-        store = {"path": f"{folder}/faiss", "distance_strategy": "cosine", "embedding_model_dims": 384}
-        model = {"model": "sentence-transformers/all-MiniLM-L6-v2"}
-        self._memory = Memory.from_config(
-            {
-                "vector_store": {"provider": "faiss", "config": store},
-                "embedder": {"provider": "huggingface", "config": model},
-                "llm": {"provider": "openai", "config": {"api_key": "unused"}},
-            }
+    def __init__(self, folder: str, embedder: str, vectors_file: str, callers: int, entries: int) -> None:
+        self._folder, self._template = f"{folder}/owners", open_mem0(folder, embedder)
+        self._loaded: dict[str, Any] = {}
+        self._storing = {_SHOP: threading.Lock()}
+        vectors = {text: unpack(each) for text, each in pickle.loads(Path(vectors_file).read_bytes()).items()}
+        self._stock(_SHOP, [{"data": entry.text} for entry in business.knowledge(entries)], vectors)
+        for who in map(business.caller, range(callers)):
+            turns = [text for call in who.past_calls for each in call for text in (each.user, each.agent)]
+            profile = [{"data": text, "profile": True} for _, text in who.profile]
+            self._stock(who.id, profile + [{"data": text} for text in turns], vectors)
+        self._of(_SHOP)
+
+    def profile(self, user: str) -> dict[str, Any]:
+        found = self._of(user).get_all(filters={"user_id": user, "profile": True})["results"]
+        return {"text": "\n".join(each["memory"] for each in found), "memories": []}
+
+    def search(self, user: str, words: str) -> dict[str, Any]:
+        limit, least = _SETTINGS.search_limit, _SETTINGS.similarity_threshold
+        own, shared = (
+            [
+                {"text": hit["memory"], "score": hit["score"], "scope": scope}
+                for hit in self._of(owner).search(
+                    words, filters={"user_id": owner}, top_k=limit, threshold=least
+                )["results"]
+            ]
+            for owner, scope in ((user, "user"), (_SHOP, "global"))
         )
-        self._warm_up = speech.sentences(seed=1)
-        self.threads = min({1, _CORES}, key=self._search_seconds)
-        torch.set_num_threads(self.threads)
-        started = time.perf_counter()
-        for text in speech.memories(memories):
-            self._memory.add(text, user_id=_USER, infer=False)
-        self.adds_per_s = memories / (time.perf_counter() - started)
+        rest = sorted(own[1:] + shared[1:], key=lambda hit: -hit["score"])
+        return {"memories": (own[:1] + shared[:1] + rest)[:limit]}  # as cuecard shares the places
 
-    def search(self, words: str) -> list[dict[str, str]]:
-        found = self._memory.search(words, filters={"user_id": _USER}, top_k=_SETTINGS.search_limit)
-        return [{"text": hit["memory"]} for hit in found["results"]]
+    def add(self, user: str, message: dict[str, str]) -> None:
+        with self._storing[user]:
+            self._of(user).add([message], user_id=user, infer=False)
 
-    def _search_seconds(self, threads: int) -> float:
-        torch.set_num_threads(threads)
-        times = []
-        for words in itertools.islice(self._warm_up, 15):
-            started = time.perf_counter()
-            self.search(words)
-            times.append(time.perf_counter() - started)
-        return median(times)
+    def texts(self, user: str) -> list[str]:
+        return [each["data"] for each in list(self._of(user).vector_store.docstore.values())]
+
+    def _store(self, owner: str) -> Any:
+        return type(self._template.vector_store)(owner, self._folder, **STORE)
+
+    def _stock(self, owner: str, payloads: list[dict[str, Any]], vectors: dict[str, Any]) -> None:
+        self._storing[owner] = threading.Lock()
+        owned = [payload | {"user_id": owner} for payload in payloads]
+        self._store(owner).insert([vectors[payload["data"]] for payload in payloads], owned)
+
+    def _of(self, owner: str) -> Any:
+        """Read from disk when first needed, as cuecard's indexes are. All share one model."""
+        if owner not in self._loaded:
+            memory = copy.copy(self._template)
+            memory.vector_store = self._store(owner)
+            self._loaded.setdefault(owner, memory)
+        return self._loaded[owner]
 
 
 @dataclass
-class Side:
-    """One speaker of one session."""
-
+class Call:
+    user: str
+    card: asyncio.Future[Any]
+    turns: list[dict[str, str]] = field(default_factory=list)
     words: str = ""
     timer: asyncio.TimerHandle | None = None
-    waiting_since: float | None = None
-    search: asyncio.Future[list[dict[str, str]]] | None = None
 
 
-@dataclass
 class App:
-    mem0: Mem0
-    finals_only: bool = False
-    sides: defaultdict[tuple[str, str], Side] = field(default_factory=lambda: defaultdict(Side))
-    jobs: queue.PriorityQueue[Any] = field(default_factory=queue.PriorityQueue)
+    def __init__(self, mem0: Mem0) -> None:
+        self._mem0 = mem0
+        self._calls: dict[str, Call] = {}
+        self._jobs: queue.PriorityQueue[Any] = queue.PriorityQueue()
+        self._tickets = itertools.count()
 
-    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        body, more = b"", True
-        while more:
-            message = await receive()
-            body, more = body + message.get("body", b""), message.get("more_body", False)
-        content = json.dumps(await self._answer(scope["path"], json.loads(body or b"{}"))).encode()
-        headers = [(b"content-length", str(len(content)).encode())]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": content})
-
-    async def _answer(self, path: str, body: Any) -> dict[str, Any]:
+    async def answer(self, path: str, body: Any) -> Any:
         if path == "/v1/events":
-            self._hear(body)
+            for event in body if isinstance(body, list) else [body]:
+                self._hear(event)
             return {"token": "none"}
-        if path == "/search":
-            torch.set_num_threads(self.mem0.threads)
-            started = time.perf_counter()
-            return {"memories": self.mem0.search(body["query"]), "ms": (time.perf_counter() - started) * 1000}
-        if path == "/finals-only":
-            self.finals_only = body["on"]
-            return {}
-        if path == "/setup":
-            return {"adds_per_s": self.mem0.adds_per_s, "torch_threads": self.mem0.threads}
-        search = self.sides[path.split("/")[3], "user"].search
-        if search:
-            await asyncio.wait([search], timeout=1)
-        if not search or not search.done() or search.cancelled():
-            return {"memories": [], "pending": True}
-        return {"memories": search.result()}
+        _, _, kind, name, _ = path.split("/")
+        if kind == "users":
+            return self._mem0.texts(name)
+        card = self._calls[name].card
+        await asyncio.wait([card], timeout=2)
+        if not card.done() or card.cancelled():
+            return {"text": "", "memories": [], "pending": True}
+        return card.result() | {"pending": False}
 
     def _hear(self, event: dict[str, str]) -> None:
-        speaker, words, final = event["speaker"], event["text"], event["state"] != "partial"
-        side, loop = self.sides[event["session_id"], speaker], asyncio.get_running_loop()
-        if self.finals_only and not final:
-            return
-        if (not final or speaker == "agent") and len(words) < threshold(speaker, _SETTINGS):
-            return
-        if words == side.words and not (final and side.timer):
-            return
-        side.words = words
-        if side.timer:
-            side.timer.cancel()
-        if final:
-            self._start(side, urgent=speaker == "user")
-            return
-        side.waiting_since = side.waiting_since or loop.time()
-        latest = side.waiting_since + _SETTINGS.debounce_max_ms / 1000
-        side.timer = loop.call_at(min(loop.time() + _SETTINGS.debounce_ms / 1000, latest), self._start, side)
+        if event["type"] == "session.started":
+            greeting = self._submit(_GREETING, partial(self._mem0.profile, event["user_id"]))
+            self._calls[event["session_id"]] = Call(event["user_id"], greeting)
+        elif event["type"] == "session.ended":
+            call = self._calls.pop(event["session_id"])
+            for turn in call.turns:  # singly, so that a final never waits for a whole call
+                self._submit(_STORING, partial(self._mem0.add, call.user, turn))
+        else:
+            self._hear_speech(self._calls[event["session_id"]], event)
 
-    def _start(self, side: Side, urgent: bool = False) -> None:
-        """As in cuecard, finals go first and a speaker's newer words take the place of older ones."""
-        side.timer = side.waiting_since = None
-        if side.search:
-            side.search.cancel()
-        side.search = asyncio.get_running_loop().create_future()
-        rank = time.perf_counter() + (0 if urgent else _PARTIALS_YIELD_S)
-        self.jobs.put((rank, id(side.search), side.words, side.search))
+    def _hear_speech(self, call: Call, event: dict[str, str]) -> None:
+        words, is_final = event["text"], event["state"] != "partial"
+        if is_final:
+            call.turns.append(
+                {"role": "user" if event["speaker"] == "user" else "assistant", "content": words}
+            )
+        if event["speaker"] != "user":
+            return
+        if not is_final and (words == call.words or len(words) < _SETTINGS.user_input_threshold):
+            return
+        call.words = words
+        if call.timer:
+            call.timer.cancel()
+        if is_final:
+            self._search(call, _FINAL)
+        else:
+            debounce_s = _SETTINGS.debounce_ms / 1000
+            call.timer = asyncio.get_running_loop().call_later(debounce_s, self._search, call, _PARTIAL)
+
+    def _search(self, call: Call, priority: int) -> None:
+        """As in cuecard, newer words take the place of older ones that are still waiting."""
+        call.card.cancel()
+        call.card = self._submit(priority, partial(self._mem0.search, call.user, call.words))
+
+    def _submit(self, priority: int, work: Callable[[], Any]) -> asyncio.Future[Any]:
+        result = asyncio.get_running_loop().create_future()
+        self._jobs.put((priority, next(self._tickets), work, result))
+        return result
 
     def work(self) -> None:
-        torch.get_num_threads()  # or its first search would take the process-wide count
-        torch.set_num_threads(1)
+        faiss.omp_set_num_threads(1)
         while True:
-            _, _, words, search = self.jobs.get()
-            if not search.done():
-                search.get_loop().call_soon_threadsafe(_deliver, search, self.mem0.search(words))
+            _, _, work, result = self._jobs.get()
+            if not result.done():
+                result.get_loop().call_soon_threadsafe(_deliver, result, work())
 
 
-def _deliver(search: asyncio.Future[Any], hits: list[dict[str, str]]) -> None:
-    if not search.done():
-        search.set_result(hits)
+def _deliver(result: asyncio.Future[Any], value: Any) -> None:
+    if not result.done():
+        result.set_result(value)
 
 
-def main(port: str, folder: str, memories: str) -> None:
-    app = App(Mem0(folder, int(memories)))
-    for _ in range(min(4, _CORES)):
+def main(port: str, folder: str, embedder: str, vectors_file: str, callers: str, entries: str) -> None:
+    sys.setswitchinterval(0.001)  # as cuecard does
+    if embedder == "torch":
+        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+    app = App(Mem0(folder, embedder, vectors_file, int(callers), int(entries)))
+    for _ in range(_THREADS):
         threading.Thread(target=app.work, daemon=True).start()
-    gc.freeze()
-    uvicorn.run(app, port=int(port), interface="asgi3", lifespan="off", access_log=False)
+    serve(port, app.answer)
 
 
 if __name__ == "__main__":
-    sys.setswitchinterval(0.001)  # as cuecard does
     main(*sys.argv[1:])

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.harness import report, results
 from benchmarks.harness.headlines import HEADLINES, RUNTIMES
 from benchmarks.harness.results import Result, Row
-from benchmarks.load.statistics import largest_passing, last_two_thirds, percentile
+from benchmarks.load.statistics import confirmed, largest_passing, last_two_thirds, percentile
 from tests.support.servers import ROOT
 
 
@@ -26,6 +26,14 @@ async def test_the_search_ends_on_a_count_that_passed_near_the_capacity(capacity
         return count <= capacity
 
     assert capacity / 1.1 <= await largest_passing(passes, start=12, trials=20) <= capacity
+
+
+@pytest.mark.parametrize(("capacity", "found"), [(100, 100), (99, 85), (72, 72), (71, 0)])
+async def test_a_count_that_fails_at_length_is_stepped_down_and_never_reported(capacity, found):
+    async def passes(count):
+        return count <= capacity
+
+    assert await confirmed(passes, 100, trials=3) == found
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Phone lines to one server. Each trial goes on from where the last left a line, so a call is opened once."""
 
 import asyncio
+import contextlib
 import itertools
 import random
 from collections import Counter, deque
@@ -20,6 +21,7 @@ from benchmarks.load.transports import Transport
 _CARD_WAIT_MS = 1000
 _JOINING_AT_ONCE = 4
 _JOINING_WAIT_MS = 20_000
+_JOINING_RETRIES = 10
 _ENDS_CHECKED = 3
 
 
@@ -50,6 +52,15 @@ class _Line:
 
     def drop(self) -> None:
         self._coming.popleft()
+
+
+async def _catch_up(transport: Transport, events: bytes) -> bytes:
+    """The server may still be working off a failed trial. Events have ids, so they can be sent again."""
+    for _ in range(_JOINING_RETRIES):
+        with contextlib.suppress(WrongAnswer):
+            return await transport.publish_and_read(events, _JOINING_WAIT_MS)
+        await asyncio.sleep(1)
+    return await transport.publish_and_read(events, _JOINING_WAIT_MS)
 
 
 @dataclass
@@ -85,7 +96,7 @@ class Switchboard:
                 call = past[-1].call
                 if past[-1].kind != "end":
                     events = [cue.event for cue in past if cue.call is call and cue.kind != "partial"]
-                    await self._dial(call).publish_and_read(msgspec.json.encode(events), _JOINING_WAIT_MS)
+                    await _catch_up(self._dial(call), msgspec.json.encode(events))
 
         await asyncio.gather(*(join() for _ in range(_JOINING_AT_ONCE)))
 

@@ -54,7 +54,7 @@ async def _most_calls(rig: Rig, side: Side) -> dict[str, Any]:
     warm_up = await trial(rig.size(_WARM_UP_CALLS, 8), rig.size(15 if "broker" in side.pids else 5, 3), False)
     guess = rig.earlier("live_calls").get(side.name, {}).get("calls")
     guess = guess or round(warm_up.calls * _FULL_CORES / warm_up.cores["server"])
-    likely = await largest_passing(passes_briefly, rig.size(guess, 8), rig.size(4, 1))
+    likely = await largest_passing(passes_briefly, rig.size(guess, 8), rig.size(7, 1))
     held = await confirmed(
         passes_at_length, likely or min(each.calls for each in trials[1:]) * 2 // 3, rig.size(6, 1)
     )

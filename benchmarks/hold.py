@@ -13,6 +13,7 @@ from benchmarks.harness import machine
 from benchmarks.harness.rig import Rig
 from benchmarks.harness.sides import SIDES, serving
 from benchmarks.harness.trial import hold
+from benchmarks.load.script import CALL_S
 
 
 @click.command(help=__doc__)
@@ -32,7 +33,7 @@ def main(calls: int, seconds: float, side: str, beside: str | None, quick: bool)
 
 
 async def _run(rig: Rig, name: str, calls: int, seconds: float, beside: str | None) -> None:
-    async with serving(rig, name) as side:
+    async with serving(rig, name, round(calls * (2 + seconds / CALL_S))) as side:
         pid = str(side.pids["server"])
         click.echo(f"The server's pid is {pid}. Connecting {calls} calls and warming up.")
         await side.board.connect(calls)

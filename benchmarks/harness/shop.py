@@ -25,8 +25,9 @@ _BETWEEN_CALLS_S = 23 * 86_400
 
 
 class Shop:
-    def __init__(self, rig: Rig) -> None:
-        self.callers, self.entries = rig.size(1500, 40), rig.size(10_000, 1000)
+    def __init__(self, rig: Rig, callers: int | None = None) -> None:
+        every = rig.size(1000, 40)
+        self.callers, self.entries = min(callers or every, every), rig.size(10_000, 1000)
         self._embedder = rig.embedder
         self._knowledge = business.knowledge(self.entries)
         self.memories = self.entries + self.callers * len(self._turns_and_profile(business.caller(0), {}))

@@ -36,9 +36,12 @@ class Side:
 
 
 @asynccontextmanager
-async def serving(rig: Rig, name: str) -> AsyncIterator[Side]:
-    """A new server with default settings. The knowledge base's index is loaded, and no caller's is."""
-    shop = Shop(rig)
+async def serving(rig: Rig, name: str, callers_needed: int | None = None) -> AsyncIterator[Side]:
+    """A new server with default settings. The knowledge base's index is loaded, and no caller's is.
+
+    Kafka is filled anew each time, which is slow, so it gets only `callers_needed`.
+    """
+    shop = Shop(rig, callers_needed if "kafka" in name else None)
     sizes = (shop.callers, shop.entries)
     if name.startswith("mem0"):
         as_shipped = name == "mem0-torch"

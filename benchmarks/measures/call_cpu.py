@@ -12,13 +12,14 @@ from benchmarks.load.calls import Checker
 from benchmarks.load.client import WrongAnswer
 
 PARTS = tuple(runtime.lower() for runtime in RUNTIMES)
+_CALLERS = 80
 _MOST_DROPPED_PERCENT = 1
 
 
 async def run(rig: Rig) -> Result:
     result = Result(details=rig.kept_parts("call_cpu"))
     for name in rig.parts(PARTS):
-        async with serving(rig, name) as ours, serving(rig, f"release-{name}") as theirs:
+        async with serving(rig, name, _CALLERS) as ours, serving(rig, f"release-{name}", _CALLERS) as theirs:
             trials = await _side_by_side(rig, ours, theirs)
         result.details[name] = {
             side: asdict(trial) | {"cpu_ms": trial.cpu_ms}

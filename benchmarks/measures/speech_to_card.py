@@ -33,7 +33,7 @@ async def run(rig: Rig) -> Result:
     async with AsyncExitStack() as stack:
         speakers, floors = {}, {}
         for runtime in RUNTIMES:
-            board = (await stack.enter_async_context(serving(rig, runtime.lower()))).board
+            board = (await stack.enter_async_context(serving(rig, runtime.lower(), 2 * _SESSIONS))).board
             floors[f"two empty requests, {runtime}"] = partial(_two_empty_requests, board.client)
             for place, (name, kind) in enumerate(_TRANSPORTS.items()):
                 calls = []

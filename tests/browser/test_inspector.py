@@ -1,104 +1,39 @@
-"""Chromium drives the inspector against a real server, with keys on."""
+"""Chromium watches a live call in the inspector, against a real server with keys on."""
 
 import re
-from urllib.parse import quote
 
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.support.api import ENDED, Api, said, started, turn, unique
-from tests.support.browser import chromium
-from tests.support.servers import Server
+from tests.browser.inspecting import (
+    EMPTY_KEY,
+    KEY,
+    MARKUP,
+    MEMORY,
+    PUBLISH_KEY,
+    QUESTION,
+    READ_KEY,
+    WOOL,
+    assert_nothing_ran,
+    assert_reads_well,
+    button,
+    clear,
+    embedded_only,
+    enter_key,
+    rows,
+    tab_to,
+    visit,
+    watch,
+)
+from tests.support.api import ENDED, Api, eventually, said, started, turn, unique
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-fixture = pytest_asyncio.fixture(loop_scope="module")
-expect.set_options(timeout=30_000)
-
-KEY, READ_KEY, PUBLISH_KEY = "all-roles-0123456789", "read-only-0123456789", "publish-only-0123456789"
-MEMORY, QUESTION = "Parcels go to the side door", "Where do you leave my parcels?"
-MARKUP = '<img src=x onerror="window.broken=1"><script>window.broken=1</script></p><h1>&amp;'
 NO_PAUSE = {"debounce_ms": 60_000, "debounce_max_ms": 60_000, "utterance_idle_ms": 60_000}
-LEAST_CONTRAST = """() => {
-  const channels = (colour) => colour.match(/[\\d.]+/g).map(Number);
-  const linear = (value) => ((value /= 255) <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4);
-  const light = ([r, g, b]) => 0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b) + 0.05;
-  const behind = (node) => {
-    const colour = channels(getComputedStyle(node).backgroundColor);
-    return (colour[3] ?? 1) === 1 ? colour : behind(node.parentElement);
-  };
-  const hasText = (node) => [...node.childNodes].some((child) => child.nodeType === 3 && child.data.trim());
-  const shown = [...document.body.querySelectorAll("*")].filter((n) => n.checkVisibility() && hasText(n));
-  const ratios = shown.map((node) => light(channels(getComputedStyle(node).color)) / light(behind(node)));
-  return [Math.min(...ratios.map((ratio) => Math.max(ratio, 1 / ratio))), light(behind(document.body))];
-}"""
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    keys = [
-        {"key": KEY, "tenant": "acme", "roles": ["publish", "read", "admin"]},
-        {"key": READ_KEY, "tenant": "acme", "roles": ["read"]},
-        {"key": PUBLISH_KEY, "tenant": "acme", "roles": ["publish"]},
-    ]
-    with Server(tmp_path_factory.mktemp("inspector") / "data", api_keys=keys) as server:
-        yield server
-
-
-@pytest.fixture
-def api(server):
-    client = Api(server.url, KEY)
-    yield client
-    client.http.close()
-
-
-@pytest.fixture
-def call(api):
-    user = unique("ada")
-    api.remember(MEMORY, "Allergic to wool", user_id=user)
-    return api.call(user_id=user)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
-
-
-@fixture
-async def page(browser):
-    """Fails its test on a script error, or on anything that the content security policy had to block."""
-    page, faults = await browser.new_page(viewport={"width": 1360, "height": 800}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    yield page
-    await page.close()
-    assert faults == []
-
-
-async def enter_key(page, key):
-    await expect(page.get_by_label("API key")).to_be_focused()
-    await page.keyboard.insert_text(key)
-    await page.keyboard.press("Enter")
-
-
-async def watch(page, call, key=KEY):
-    await page.goto(f"{call.api.http.base_url}/#session={quote(call.id, safe='')}")
-    await enter_key(page, key)
-    await expect(page.locator("#connection")).to_have_text("Live")
-
-
-async def tab_to(page, target):
-    for _ in range(40):
-        await page.keyboard.press("Tab")
-        if await target.evaluate("node => node === document.activeElement"):
-            return
-    pytest.fail(f"the Tab key never reached {target}")
 
 
 async def test_a_call_is_shown_as_it_happens(page, call):
     await watch(page, call)
-    await expect(page.locator("#notice")).to_contain_text("no such session")
+    await expect(page.locator("#notice")).to_be_visible()
 
     call.send(started(settings={"utterance_idle_ms": 60_000})).send(said("Where do you", "partial"))
     await expect(page.locator("#transcript .open p")).to_have_text("Where do you")
@@ -114,7 +49,7 @@ async def test_a_call_is_shown_as_it_happens(page, call):
 
     call.send(ENDED)
     await expect(page.locator("#status")).to_have_text("ended")
-    await expect(page.locator("#card")).to_be_empty()
+    await expect(page.locator("#card-title")).to_have_text("Card 1 of 1")
     await expect(page.get_by_label("Type as the caller")).to_be_disabled()
 
 
@@ -128,6 +63,7 @@ async def test_watching_changes_nothing(page, call, api):
         await page.wait_for_event("response", lambda response: response.url.endswith(call.id))
     assert call.read()["pending"]
     assert api.metric("cuecard_card_reads_total") == reads
+    assert api.ok("GET", f"/v1/calls/{call.id}")["cards"] == []
 
 
 async def test_an_empty_server_is_tried_by_keyboard_alone(page, new_server):
@@ -138,13 +74,16 @@ async def test_an_empty_server_is_tried_by_keyboard_alone(page, new_server):
     await page.goto(server.url)
     await expect(page.get_by_role("heading", name="Watch a call think")).to_be_visible()
 
+    await expect(page.locator("#page .notice")).to_contain_text("keep_calls_days")
+
     await tab_to(page, page.get_by_role("button", name="Start a session"))
     await page.keyboard.press("Enter")
     await page.keyboard.type("ada\n")
     await expect(page.get_by_label("Type as the caller")).to_be_focused()
     await page.keyboard.type(QUESTION[:-1])
-    await expect(page.locator("#card")).to_contain_text(MEMORY)
+    await expect(page.locator("#draft")).to_contain_text(MEMORY)
     await page.keyboard.type("?\nThanks\n")
+    await expect(page.locator("#card")).to_contain_text(MEMORY)
     await expect(page.locator("#transcript li:not(.open) p")).to_have_text([QUESTION, "Thanks"])
     [session] = api.ok("GET", "/v1/sessions")["sessions"]
     assert api.call(session["session_id"]).messages() == [("user", QUESTION), ("user", "Thanks")]
@@ -158,19 +97,73 @@ async def test_an_empty_server_is_tried_by_keyboard_alone(page, new_server):
     await expect(link).to_be_focused()
     await page.keyboard.press("/")
     await expect(page.get_by_label("Type as the caller")).to_be_focused()
+
+    api.call("another").send(said(QUESTION), ENDED)
+    await expect(page.locator("#notice")).to_contain_text("keep_calls_days")
+    await expect(page.locator("#card")).to_be_empty()
+    clear(api.call("cleared", user_id="bo").send(said("I live at 12 Alder Road")))
+    await page.goto(f"{server.url}/#session=cleared")
+    await expect(page.locator("#notice")).to_contain_text(re.compile("ended.*keep_calls_days"))
+    await page.goto(f"{server.url}/#user=bo")
+    await expect(rows(page)).to_contain_text("in call cleared, which has no record")
     assert hosts == {f"127.0.0.1:{server.port}"}
 
 
-async def test_a_pause_in_typing_does_not_split_the_turn(page, call):
+async def test_words_that_are_typed_and_never_sent_leave_nothing(page, call, api, user):
     await watch(page, call.send(started(settings={"utterance_idle_ms": 100})))
     box = page.get_by_label("Type as the caller")
     await box.press_sequentially("Where do you")
-    await expect(page.locator("#transcript li:not(.open) p")).to_have_text(["Where do you"])
+    await expect(page.locator("#draft q")).to_have_text("Where do you")
     await box.press_sequentially(" leave my parcels?\n")
     await expect(page.locator("#transcript p")).to_have_text([QUESTION])
     await expect(page.locator("#card")).to_contain_text(MEMORY)
 
+    await box.fill("I have sold all of my wool jumpers")
+    await expect(page.locator("#draft .hit .text")).to_have_text([WOOL])
+    assert call.messages() == [("user", QUESTION)]
+    clear(call)
+    assert eventually(lambda: api.texts(user)[2:]) == [QUESTION]
 
+
+@embedded_only
+async def test_clicking_start_twice_starts_one_session(page, api, user):
+    sent = []
+    page.on("request", lambda request: request.url.endswith("/v1/events") and sent.append(request))
+    await visit(page, api, user=user)
+    await button(page, "Try a call").click()
+    await button(page, "Start").evaluate("start => { start.click(); start.click(); }")
+    await expect(page.locator("#status")).to_have_text("active")
+    assert [request.post_data_json["user_id"] for request in sent] == [user]
+
+
+async def test_only_what_fitted_is_marked_as_on_the_card(page, api):
+    user = unique("ada")
+    texts = [f"Parcels go to the {door} door. " + f"Mind the {door} step. " * 20 for door in ("side", "back")]
+    api.remember(*texts, user_id=user)
+    call = api.call(user_id=user).send(started(settings={"card_tokens": 300}), said(QUESTION))
+    card = call.card()
+    assert "1 more left out" in card["text"]
+    await watch(page, call)
+    await expect(page.locator("#searches .hit")).to_have_count(2)
+    await expect(page.locator("#searches .hit", has_text="on card")).to_have_count(1)
+    marked = page.locator("#memories li", has_text="on card").locator(".text")
+    await expect(marked).to_have_text([card["memories"][0]["text"]])
+
+    await button(page.locator("#memories"), "Why not?").click()
+    await expect(page.locator(".answer")).to_contain_text("over budget")
+
+
+async def test_the_whole_transcript_can_be_read(page, call):
+    long = "It was a long story. " * 50 + "The end."
+    call.send(said(long), *(said(f"Line {number}", speaker="agent") for number in range(40)))
+    await watch(page, call)
+    lines = page.locator("#transcript p")
+    await expect(lines).to_have_count(41)
+    await page.get_by_role("button", name="Show all 1,058 characters").click()
+    await expect(lines.first).to_have_text(long)
+
+
+@embedded_only
 async def test_the_transcript_follows_the_call_until_it_is_scrolled_up(page, call):
     await watch(page, call.send(*(said(f"Line {number}", speaker="agent") for number in range(25))))
     lines = page.locator("#transcript p")
@@ -195,10 +188,10 @@ async def test_markup_stays_text(page, api):
     for place in ("session-id", "sessions", "transcript", "searches", "card", "memories", "timeline"):
         await expect(page.locator(f"#{place}")).to_contain_text(MARKUP)
     await expect(page.locator("#facts dd").last).to_have_text(MARKUP)
-    assert await page.locator("img[src=x], body script, a[href^=javascript]").count() == 0
-    assert await page.evaluate("window.broken") is None
+    await assert_nothing_ran(page)
 
 
+@embedded_only
 async def test_tokens_are_shown_against_their_thresholds_with_a_timeline(page, call):
     call.send(started(settings={"context_window": 2048, "compaction_tokens": 1500, "keep_last": 2}))
     call.send(*(turn(role, f"step {n} " * 90) for n in range(6) for role in ("user", "assistant"))).read()
@@ -213,6 +206,7 @@ async def test_tokens_are_shown_against_their_thresholds_with_a_timeline(page, c
     assert mark["x"] == pytest.approx(meter["x"] + meter["width"] / 2, abs=1)
 
 
+@embedded_only
 async def test_memories_come_a_page_at_a_time(page, call, api):
     api.remember(*(f"Order {number} arrived" for number in range(100)), **call.envelope)
     await watch(page, call.send(started()))
@@ -222,9 +216,10 @@ async def test_memories_come_a_page_at_a_time(page, call, api):
     await expect(page.get_by_role("button", name="Show more")).to_be_hidden()
 
 
-async def test_a_refused_key_is_explained_and_a_good_one_lasts_until_forgotten(page, call, server):
+@embedded_only
+async def test_a_refused_key_is_explained_and_a_good_one_lasts_until_forgotten(page, call, api):
     call.send(said(QUESTION))
-    await page.goto(f"{server.url}/#session={call.id}")
+    await page.goto(f"{api.http.base_url}/#session={call.id}")
     for key, cause in (("wrong", "the API key is wrong"), (PUBLISH_KEY, "`read`"), ("“key”", "ASCII")):
         await enter_key(page, key)
         await expect(page.locator("#key-dialog .error")).to_contain_text(cause)
@@ -239,6 +234,20 @@ async def test_a_refused_key_is_explained_and_a_good_one_lasts_until_forgotten(p
     await expect(page.locator("#transcript")).to_be_empty()
 
 
+@embedded_only
+async def test_the_page_starts_afresh_when_its_key_is_refused(page, call):
+    await watch(page, call.send(said(QUESTION)))
+    await expect(page.locator("#transcript")).to_contain_text(QUESTION)
+    await page.evaluate("sessionStorage.setItem('cuecard.key', 'withdrawn')")
+    await expect(page.locator("#key-dialog .error")).to_contain_text("the API key is wrong")
+    assert call.envelope["user_id"] not in await page.content()
+    await enter_key(page, EMPTY_KEY)
+    await expect(page.locator("#tenant")).to_have_text("newcomer")
+    await expect(page.locator("#notice")).to_be_visible()
+    await expect(page.locator("body")).not_to_contain_text(re.compile("parcels|gone", re.IGNORECASE))
+
+
+@embedded_only
 async def test_words_that_are_refused_stay_in_the_box(page, call):
     await watch(page, call.send(started()), READ_KEY)
     box = page.get_by_label("Type as the caller")
@@ -248,6 +257,7 @@ async def test_words_that_are_refused_stay_in_the_box(page, call):
     await expect(box).to_have_value(QUESTION)
 
 
+@embedded_only
 async def test_an_outage_is_shown_and_outlived(page, call):
     await watch(page, call.send(said(QUESTION)))
     await expect(page.locator("#transcript p")).to_have_text([QUESTION])
@@ -268,6 +278,7 @@ async def test_an_erased_session_leaves_the_screen(page, call, api):
     await expect(page.locator("main")).not_to_contain_text(re.compile("parcels", re.IGNORECASE))
 
 
+@embedded_only
 async def test_it_is_legible_in_light_and_dark_and_fits_any_width(page, api, call):
     long = "x" * 200
     call = api.call(long, **call.envelope)
@@ -276,11 +287,4 @@ async def test_it_is_legible_in_light_and_dark_and_fits_any_width(page, api, cal
     )
     await watch(page, call)
     await expect(page.locator("#memories")).to_contain_text("on card")
-    for scheme in ("light", "dark"):
-        await page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
-        contrast, background = await page.evaluate(LEAST_CONTRAST)
-        assert contrast >= 4.5, scheme
-        assert (background > 0.5) == (scheme == "light")
-    for width in (320, 800, 1000, 1920):
-        await page.set_viewport_size({"width": width, "height": 800})
-        assert await page.evaluate("document.documentElement.scrollWidth") <= width
+    await assert_reads_well(page)

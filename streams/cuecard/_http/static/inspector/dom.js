@@ -11,6 +11,7 @@ export function el(selector, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     // The content security policy allows styles set by script, but not a style attribute.
     if (name.startsWith("--")) node.style.setProperty(name, value);
+    else if (typeof value === "function") node.addEventListener(name.slice("on".length), value);
     else if (value || value === 0) node.setAttribute(name, value);
   }
   node.append(...children.flat().filter(Boolean));
@@ -21,6 +22,25 @@ export function el(selector, ...children) {
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
+
+/** A sentence whose `backticks` become code. */
+export const prose = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", part) : part));
+
+/** Shows a sentence in `node`, and hides it when there is none. */
+export function tell(node, text) {
+  fill(node, text ? [text] : [], () => el("span", prose(text)));
+  node.hidden = !text;
+}
+
+export const pill = (text, status, title) => el("span.pill", { "data-status": status, title }, text);
+
+/** A titled box. `heading` is its title, and what stands beside that. */
+export function panel(name, [title, ...beside], ...children) {
+  return el(`section.panel.${name}`, { "aria-label": title }, el("header", el("h2", title), beside), ...children);
+}
+
+export const scroller = (label, ...children) =>
+  el("div.scroll", { role: "group", tabindex: 0, "aria-label": label }, ...children);
 
 const drawnFrom = new WeakMap();
 

@@ -1,4 +1,4 @@
-// The list of sessions.
+// The sidebar's list of live sessions.
 
 import { linkTo } from "./address.js";
 import { byId, el, fill, setText } from "./dom.js";
@@ -23,7 +23,7 @@ export function showSessions(sessions, chosen) {
 function row({ session_id, status, user_id, project_id, started_at, chosen }) {
   const link = el(
     "a",
-    { href: linkTo(session_id), "aria-current": chosen && "page", title: session_id },
+    { href: linkTo({ session: session_id }), "aria-current": chosen && "page", title: session_id },
     el("span.dot", { "data-status": status, role: "img", "aria-label": status }),
     el("b", session_id),
     el("span.owner", user_id ?? project_id ?? "anonymous"),

@@ -1,30 +1,27 @@
 // The dialog that starts a session.
 
+import { go } from "./address.js";
 import { publish, randomId } from "./api.js";
-import { byId } from "./dom.js";
+import { ask, field, hint } from "./dialog.js";
+import { invite } from "./speech.js";
 
-export function offerToStart(onStarted) {
-  const dialog = byId("start-dialog");
-  const form = dialog.querySelector("form");
-  const error = dialog.querySelector(".error");
-
-  for (const button of [byId("new-session"), byId("first-session")]) {
-    button.addEventListener("click", () => {
-      error.textContent = "";
-      dialog.showModal();
-    });
-  }
-  form.elements.cancel.addEventListener("click", () => dialog.close());
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    const id = `inspector-${randomId()}`;
-    try {
-      await publish({ type: "session.started", session_id: id, user_id: form.elements.user.value.trim() || null });
-    } catch (refusal) {
-      error.textContent = `Not started: ${refusal.message}.`;
-      return;
-    }
-    dialog.close();
-    onStarted(id);
+export function offerToStart(userId) {
+  const id = `inspector-${randomId()}`; // the same for a retry
+  ask({
+    title: "New session",
+    body: [
+      field("User id", { name: "user", value: userId }),
+      hint(
+        "The session searches this user's memories, and adds what you say to them. " +
+          "Leave it empty to search global memories alone and store nothing.",
+      ),
+    ],
+    confirm: "Start",
+    failure: "Not started",
+    act: ({ user }) => publish({ type: "session.started", session_id: id, user_id: user.trim() || null }),
+    done() {
+      go({ session: id });
+      invite();
+    },
   });
 }

@@ -1,0 +1,39 @@
+// A form in a dialog: a confirmation, or a few fields.
+
+import { el, prose, tell } from "./dom.js";
+
+/**
+ * Runs `act` with the form's values, once however often it is submitted. If that throws, the dialog stays
+ * open with what was typed, and says `failure` and why. Otherwise it closes, and `done` gets the result.
+ */
+export function ask({ title, body, confirm, isDangerous, failure, act, done }) {
+  const error = el("p.error", { role: "alert", hidden: "hidden" });
+  const submit = el(isDangerous ? "button.danger" : "button.primary", confirm);
+  const cancel = el("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const form = el("form", { onsubmit }, el("h2", title), body, error, el("footer", cancel, submit));
+  const dialog = el("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (submit.ariaDisabled) return;
+    submit.ariaDisabled = "true";
+    let result;
+    try {
+      result = await act(Object.fromEntries(new FormData(form)));
+    } catch (refusal) {
+      tell(error, `${failure}: ${refusal.message}.`);
+      submit.ariaDisabled = null;
+      return;
+    }
+    dialog.close();
+    done?.(result);
+  }
+
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+export const field = (label, attributes) =>
+  el("label", label, el("input", { autocomplete: "off", spellcheck: "false", ...attributes }));
+
+export const hint = (text) => el("p.hint", prose(text));

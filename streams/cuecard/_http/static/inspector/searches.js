@@ -39,7 +39,6 @@ const nothing = () => el("li.none", "Nothing was relevant enough.");
 
 function search({ at, trigger, query, scopes, feature, hits, below_cut, ms, hasCard }) {
   const searched = scopes.map((scope) => SCOPES[scope]).join(" and ") + (feature ? ` (${feature})` : "");
-  const total = ms?.total ?? ms;
   const row = (selector) => (found) => hit(selector, found, hasCard && onCardOrWhyNot(found, found.on_card));
   return el(
     "li",
@@ -47,9 +46,9 @@ function search({ at, trigger, query, scopes, feature, hits, below_cut, ms, hasC
     el(
       "div.asked",
       query === null ? el("i", "words left out") : el("q", { dir: "auto" }, query),
-      Number.isFinite(total) && el("b.total", `${milliseconds(total)} ms`),
+      el("b.total", `${milliseconds(ms.total)} ms`),
     ),
-    STAGES.every((stage) => Number.isFinite(ms?.[stage])) && stages(ms),
+    stages(ms),
     el(
       "ul.hits",
       hits.map(row("li.hit")),

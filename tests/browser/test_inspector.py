@@ -138,9 +138,13 @@ async def test_clicking_start_twice_starts_one_session(page, api, user):
 
 async def test_only_what_fitted_is_marked_as_on_the_card(page, api):
     user = unique("ada")
-    texts = [f"Parcels go to the {door} door. " + f"Mind the {door} step. " * 20 for door in ("side", "back")]
+    texts = [
+        "Parcels go to the side door, past the bins and the bike shed, where a blue box keeps the rain off",
+        "Leave heavy parcels with the neighbour at number nine, who has a trolley and is in on most weekdays",
+    ]
     api.remember(*texts, user_id=user)
-    call = api.call(user_id=user).send(started(settings={"card_tokens": 300}), said(QUESTION))
+    call = api.call(user_id=user).send(started(settings={"card_tokens": 200}), said(QUESTION))
+    call.send({"type": "user", "name": "Ada " * 30})
     card = call.card()
     assert "1 more left out" in card["text"]
     await watch(page, call)
@@ -151,6 +155,15 @@ async def test_only_what_fitted_is_marked_as_on_the_card(page, api):
 
     await button(page.locator("#memories"), "Why not?").click()
     await expect(page.locator(".answer")).to_contain_text("over budget")
+
+
+@embedded_only
+async def test_a_call_that_is_not_remembered_can_still_be_watched(page, call):
+    await watch(page, call.send(started(settings={"remember": False}), said(QUESTION)))
+    await expect(page.locator("#transcript p")).to_have_text([QUESTION])
+    clear(call)
+    await expect(page.locator("#notice")).to_contain_text("remember = false")
+    await expect(page.locator("#transcript")).to_be_empty()
 
 
 async def test_the_whole_transcript_can_be_read(page, call):

@@ -90,15 +90,15 @@ async def test_calls_are_found_by_id_and_by_the_readers_own_date(page, api, call
     await expect(page.locator("#calls time").last).to_have_text(f"{day:%Y-%m-%d %H:%M}")
 
     await page.get_by_label("Call", exact=True).fill(call.id)
-    await page.get_by_label("From").fill(f"{day + timedelta(days=1):%F}")
-    await expect(page.get_by_role("heading", name="No call matches")).to_be_visible()
-    await page.get_by_label("From").fill(f"{day:%F}")
-    await page.get_by_label("To", exact=True).fill(f"{day:%F}")
+    for since, until, expected in ((1, 1, []), (0, 0, [call.id]), (-1, -1, []), (-1, 1, [call.id])):
+        await page.get_by_role("textbox", name="From").fill(f"{day + timedelta(days=since):%F}")
+        await page.get_by_role("textbox", name="To").fill(f"{day + timedelta(days=until):%F}")
+        await page.keyboard.press("Enter")
+        await expect(found).to_have_text(expected)
     await page.reload()
     await expect(found).to_have_text([call.id])
-    await page.get_by_label("From").fill("")
-    await page.get_by_label("To", exact=True).fill(f"{day - timedelta(days=1):%F}")
-    await expect(found).to_have_count(0)
+    await button(page, "Yesterday").click()
+    await expect(page.get_by_role("heading", name="No call matches")).to_be_visible()
 
     await page.get_by_role("link", name="Callers").click()
     await page.locator("#callers").get_by_role("link", name=user).click()
@@ -140,9 +140,9 @@ async def test_calls_that_shared_a_session_id_stay_apart(page, api, call, user):
 
 
 async def test_any_memory_can_be_asked_about_by_keyboard(page, api, user):
-    project, rule = unique("shop"), f"Gift wrapping is free at {unique('branch')}"
+    project, rule = unique("shop"), "Our founder plays the violin"
     api.remember("The billing address is in Leeds", user_id=user, feature="billing")
-    api.remember("The depot shuts at noon", project_id=project)
+    api.remember("The logo is purple", project_id=project)
     api.remember(rule, scope="global")
     call = api.call(user_id=user).send(started(project_id=project, feature="orders"))
     play(call)
@@ -161,7 +161,7 @@ async def test_any_memory_can_be_asked_about_by_keyboard(page, api, user):
 
     for whose, text, reason in (
         ("Caller", MEMORY, "on card"),
-        ("Project", "The depot shuts at noon", "under threshold|gated"),
+        ("Project", "The logo is purple", "under threshold|gated"),
         ("Knowledge", rule, "under threshold|gated"),
     ):
         await dialog(page).get_by_label(whose, exact=True).check()

@@ -61,8 +61,16 @@ async def test_a_question_is_tried_and_its_answer_corrected(page, api, collectio
     await expect(page.locator("#answers .miss", has_text=HOURS)).to_be_visible()
 
     await hits.first.click()
+    await expect(page.locator(".chosen")).to_contain_text("Edit its source")
+    await button(page.locator(".chosen"), "Delete").click()
+    await expect(dialog(page)).to_contain_text("the next sync will bring it back")
+    await button(dialog(page), "Delete").click()
+    await expect(page.locator("#answers")).not_to_contain_text(REFUND)
+
+    await button(page, "Add a memory").click()
+    await dialog(page).get_by_label("Memory").fill("A refund takes nine working days")
+    await button(page, "Add").click()
     await button(page.locator(".chosen"), "Edit").click()
-    await expect(dialog(page)).to_contain_text("the next sync will undo this")
     await dialog(page).get_by_label("Memory").fill("A refund takes ten working days")
     await button(page, "Save").click()
     await expect(hits.first).to_have_text("A refund takes ten working days")

@@ -40,7 +40,7 @@ export function openCall(address, signal) {
     const step = record && (isOver || namesStep(address)) ? stepOf(record, address, wasWatched) : null;
     const call = record ?? state;
     wasWatched ||= Boolean(state && !step);
-    byId("session").dataset.view = step ? "review" : "live";
+    byId("session").dataset.view = step ? "review" : !call && trouble ? "absent" : "live";
     showHeading(call, step ? null : state?.page);
     showTranscript(record, state, step);
     showStep(record, step, Boolean(state));

@@ -12,6 +12,8 @@ import { offerToStart } from "./start.js";
 
 const EVERY_MS = 3000;
 const PAGE = 50;
+// A date field would write its date in the browser's own way.
+const DATE = { placeholder: "YYYY-MM-DD", pattern: "\\s*\\d{4}-\\d\\d-\\d\\d\\s*", title: "A date such as 2026-03-02" };
 const NO_FILTER = { user: null, project: null, id: null, from: null, to: null };
 
 export function openCalls(_, signal) {
@@ -27,18 +29,19 @@ export function openCalls(_, signal) {
   const quick = (label, change) => el("button", { type: "button", onclick: () => amend(change()) }, label);
   const form = el(
     "form.filters",
-    { role: "search", onsubmit: find, onchange: (event) => event.target.type === "date" && find(event) },
+    { role: "search", onsubmit: find },
     field("Caller", { name: "user", placeholder: "User id" }),
     field("Project", { name: "project", placeholder: "Project id" }),
     field("Call", { name: "id", placeholder: "Session id" }),
-    field("From", { name: "from", type: "date" }),
-    field("To", { name: "to", type: "date" }),
+    field("From", { name: "from", ...DATE }),
+    field("To", { name: "to", ...DATE }),
     el("button.primary", "Find"),
     quick("Yesterday", () => ({ ...typed(), from: yesterday(), to: yesterday() })),
     quick("Clear", () => NO_FILTER),
   );
   const typed = () => Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]));
   let filter = {};
+  let listed;
   let most = PAGE;
 
   function find(event) {
@@ -49,7 +52,12 @@ export function openCalls(_, signal) {
   const refresh = latest(
     async () => listCalls(parametersOf(filter), most),
     ({ value, error }) => {
-      if (error) return tell(notice, `Not up to date: ${error.message}.`);
+      if (error) {
+        // What is listed must not pass for the answer to another search.
+        if (listed !== filter) for (const node of [list, empty]) node.replaceChildren();
+        return tell(notice, `${listed === filter ? "Not up to date" : "Not searched"}: ${error.message}.`);
+      }
+      listed = filter;
       const { calls, next, keep_calls_days: days } = value;
       tell(notice, !days && RECORDS_OFF);
       setText(about, `${days ? `Kept for ${count(days, "day")}. ` : ""}Times are in ${ZONE}.`);
@@ -86,7 +94,7 @@ export function openCalls(_, signal) {
 /** The start of the reader's own day, `later` days after `date`. */
 function midnight(date, later = 0) {
   const start = new Date(`${date}T00:00`);
-  if (Number.isNaN(start.getTime())) throw new Error(`${date} isn't a date such as 2026-03-02`);
+  if (Number.isNaN(start.getTime()) || day(start) !== date) throw new Error(`${date} isn't a date such as 2026-03-02`);
   start.setDate(start.getDate() + later);
   return start;
 }
@@ -94,8 +102,7 @@ function midnight(date, later = 0) {
 const yesterday = () => day(midnight(day(Date.now()), -1));
 
 function parametersOf({ user, project, id, from, to }) {
-  // A date field passes through years such as 0002 while it is typed.
-  const bound = (date, later) => date && new Date(Math.max(0, midnight(date, later))).toISOString();
+  const bound = (date, later) => date && midnight(date, later).toISOString();
   return { user_id: user, project_id: project, session_id: id, since: bound(from), until: bound(to, 1) };
 }
 

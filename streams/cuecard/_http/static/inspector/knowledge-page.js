@@ -37,7 +37,7 @@ export function openKnowledge(address, signal) {
       const absent = place.collection
         ? "There are no memories here."
         : "There is no knowledge yet. What you add here, every call can draw on.";
-      editor.hold(value && { ...value, memories: memories.toReversed(), absent }, error);
+      editor.hold(value && { ...value, memories, absent }, error);
       question.askAgain();
       showPlace();
     },

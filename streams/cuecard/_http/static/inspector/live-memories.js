@@ -8,6 +8,7 @@ import { onCardOrWhyNot } from "./why-not.js";
 const TICK_MS = 200;
 const STALE_MS = 2000;
 const PAGE = 100;
+const nameOf = ({ scope, id }) => `${scope}/${id}`;
 
 /** Returns a function to call with each new state of the session. */
 export function watchMemories(signal) {
@@ -24,7 +25,7 @@ export function watchMemories(signal) {
     byId("memories").dataset.empty = trouble ?? absent;
     fill(
       byId("memories"),
-      memories.map((memory) => ({ ...memory, shown: onCard?.has(memory.id) })),
+      memories.map((memory) => ({ ...memory, shown: onCard?.has(nameOf(memory)) })),
       row,
     );
     const names = owners.map(({ id }) => id).join(" and ");
@@ -51,7 +52,7 @@ export function watchMemories(signal) {
     const named = ["user", "project"].map((scope) => ({ scope, id: state?.[`${scope}_id`] })).filter(({ id }) => id);
     if (JSON.stringify(named) !== JSON.stringify(owners)) [owners, readAt] = [named, -Infinity];
     if (!owners.length) listed = { memories: [], hasMore: false };
-    onCard = state?.diagnostics.card ? new Set(state.memories.filter((m) => m.on_card).map(({ id }) => id)) : null;
+    onCard = state?.diagnostics.card ? new Set(state.diagnostics.on_card.map(nameOf)) : null;
     show();
   };
 }

@@ -24,7 +24,8 @@ export function memoryEditor({ owner, title, reload, signal }) {
     const action = (name, label, act) => button("button.quiet", ["admin"], { name, onclick: () => act(memory) }, label);
     return memoryRow(memory, [
       canPin && action("pin", memory.pinned ? "Unpin" : "Pin", pin),
-      action("edit", "Edit", edit),
+      // The server refuses, since the next sync would undo the edit.
+      memory.origin?.collection ? el("span.aside", "Edit its source") : action("edit", "Edit", edit),
       action("delete", "Delete", remove),
     ]);
   }
@@ -42,7 +43,7 @@ export function memoryEditor({ owner, title, reload, signal }) {
     el("label", "Memory", el("textarea", { name: "text", rows: 5, required: "required", dir: "auto" }, text));
   const synced = ({ origin }) =>
     origin?.collection &&
-    hint("It belongs to a collection. Change its source as well, or the next sync will undo this.");
+    hint("It belongs to a collection. Remove it from its source as well, or the next sync will bring it back.");
 
   function add() {
     ask({
@@ -73,7 +74,7 @@ export function memoryEditor({ owner, title, reload, signal }) {
   function edit(memory) {
     ask({
       title: "Edit the memory",
-      body: [textField(memory.text), synced(memory)],
+      body: textField(memory.text),
       confirm: "Save",
       failure: "Not saved",
       act: ({ text }) => changeMemory(owner, memory.id, { text: text.trim() }),
@@ -87,7 +88,8 @@ export function memoryEditor({ owner, title, reload, signal }) {
 
   async function pin({ id, pinned }) {
     const { value, error: refusal } = await outcome(changeMemory(owner, id, { pinned: !pinned }));
-    if (value) return changed(pinned ? "Unpinned." : "Pinned. It now heads the profile.", value.id, "pin");
+    if (value && !signal.aborted) amend({ memory: id }); // or it would leave the screen for its new place
+    if (value) return changed(pinned ? "Unpinned." : "Pinned. It now heads the profile.", id, "pin");
     tell(status, "");
     tell(error, `Not changed: ${refusal.message}.`);
   }
@@ -111,12 +113,15 @@ export function memoryEditor({ owner, title, reload, signal }) {
     });
   }
 
-  /** The memory that the address names comes first, however old it is. */
+  /** The memory that the address names comes first, then those that are pinned, then the newest. */
   function hold(listing, trouble) {
     held = [listing, trouble];
     const linked = listing?.memories.find(({ id }) => id === chosen);
-    const others = listing?.memories.filter((memory) => memory !== linked);
-    found.hold(owner, linked ? { ...listing, memories: [...others, { ...linked, isChosen: true }] } : listing, trouble);
+    const rank = ({ isChosen, pinned }) => (isChosen ? 2 : Number(pinned));
+    const memories = listing?.memories
+      .map((memory) => (memory === linked ? { ...memory, isChosen: true } : memory))
+      .sort((a, b) => rank(a) - rank(b));
+    found.hold(owner, listing && { ...listing, memories }, trouble);
     const isGone = listing && chosen && !linked && !listing.next;
     tell(error, isGone && "The memory that this link names is gone: it was deleted or replaced, or it expired.");
   }

@@ -3,15 +3,14 @@
 import { linkToMemory } from "./address.js";
 import { byId, el, fill, setText } from "./dom.js";
 import { number } from "./format.js";
-
-const SOURCES = { user: "caller", project: "project", global: "knowledge" };
+import { SCOPES } from "./searches.js";
 
 export function showRecordedMemories(record, step) {
   const linked = ({ id, scope, text }, note) => {
     const href = id && linkToMemory({ scope, id: record[`${scope}_id`] }, id);
     return { text, href, note };
   };
-  const shown = step?.card?.memories.map((m) => linked(m, m.section === "profile" ? "profile" : SOURCES[m.scope]));
+  const shown = step?.card?.memories.map((m) => linked(m, m.section === "profile" ? "profile" : SCOPES[m.scope]));
   byId("on-card").dataset.empty = shown ? "No memory was on this card." : "";
   fill(byId("on-card"), shown ?? [], row);
 

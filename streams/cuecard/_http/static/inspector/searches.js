@@ -6,7 +6,7 @@ import { onCardOrWhyNot } from "./why-not.js";
 
 const STAGES = ["queue", "embed", "index"];
 const TRIGGERS = { user: "Caller's words", agent: "Agent's words", query: "getContext query" };
-const SCOPES = { user: "caller", project: "project", global: "knowledge" };
+export const SCOPES = { user: "caller", project: "project", global: "knowledge" };
 
 /** Those behind the step's card, or with no step the session's latest. */
 export function showSearches(state, step) {
@@ -72,11 +72,11 @@ function stages(ms) {
 
 function hit(selector, { text, score, similarity, scope }, action) {
   const title = `Score ${score.toFixed(2)}` + (similarity ? `, cosine similarity ${similarity.toFixed(2)}` : "");
+  const source = scope !== "user" && el("span.aside", SCOPES[scope]);
   return el(
     selector,
     el("span.score", { title }, score.toFixed(2)),
-    el("span.text", { dir: "auto", title: text }, text),
-    scope !== "user" && el("span.aside", SCOPES[scope]),
+    el("p", { title: text }, el("span.text", { dir: "auto" }, text), " ", source),
     action,
   );
 }

@@ -50,7 +50,8 @@ export function speakInto(sessionId, signal) {
   form.reset();
   setText(error, "");
   showDraft(null);
-  setOpen(false, "");
+  setOpen(true);
+  words.readOnly = true; // it can take the focus before the session is known to be live
   words.addEventListener("input", () => tryDraft(), { signal });
   form.addEventListener("submit", endTurn, { signal });
 
@@ -75,6 +76,7 @@ function search({ settings, user_id, project_id, feature }, query) {
 
 function setOpen(isOpen, whyNot) {
   for (const control of form.elements) control.disabled = !isOpen;
+  words.readOnly = false;
   words.placeholder = isOpen ? "Type as the caller" : whyNot;
 }
 

@@ -2,7 +2,7 @@
 
 import { amend } from "./address.js";
 import { VIA } from "./card.js";
-import { byId, el, fill, pill } from "./dom.js";
+import { byId, el, fill } from "./dom.js";
 import { clock, number } from "./format.js";
 import { toStep, turnOf } from "./steps.js";
 
@@ -49,13 +49,7 @@ function reveal(node) {
 }
 
 function rowsOf(record) {
-  const { turns, cards, tool_calls, remembered } = record;
-  const sources = remembered.flatMap(({ at, sources }) =>
-    sources
-      .filter(({ session_id, via }) => session_id === record.session_id && via === "conversation")
-      .map(({ turn_id }) => ({ said: turn_id, at })),
-  );
-  const kept = new Set(sources.map((source) => turnOf(record, source)?.number));
+  const { turns, cards, tool_calls } = record;
   const cardsAfter = Map.groupBy(cards, (card) => card.after_turn ?? 0);
   const toolsAfter = Map.groupBy(tool_calls, ({ at }) => turnOf(record, { at })?.number ?? 0);
   const between = (turn) => [
@@ -64,10 +58,7 @@ function rowsOf(record) {
       ? [{ cards: cardsAfter.get(turn).map(({ number, via, at }) => ({ number, via, at })) }]
       : []),
   ];
-  return [
-    ...between(0),
-    ...turns.flatMap((turn) => [{ ...turn, isKept: kept.has(turn.number) }, ...between(turn.number)]),
-  ];
+  return [...between(0), ...turns.flatMap((turn) => [turn, ...between(turn.number)])];
 }
 
 // The stepper is the keyboard's way through the turns and cards, so these take no place in the tab order.
@@ -93,21 +84,14 @@ function toolCall({ name, arguments: given }) {
   return el("div.tool-call", el("b", name), " ", folded("span", text));
 }
 
-function line({ number, role, text, left_out, at, open, interrupted, tool_name, tool_calls = [], isKept }) {
+function line({ number, role, text, left_out, at, open, interrupted, tool_name, tool_calls = [] }) {
   const note = open ? "speaking" : interrupted && "interrupted";
   const choose = () => getSelection().isCollapsed && amend(toStep({ turn: number }));
   return el(
     open ? "li.open" : "li",
     // A screen reader hears the utterance once, when it closes.
     { "data-role": role, "data-turn": number, "aria-hidden": open && "true", onclick: number && choose },
-    el(
-      "div.meta",
-      el("b", NAMES[role] ?? role),
-      tool_name,
-      el("time", clock(at)),
-      note && el("em", note),
-      isKept && pill("remembered", "completed"),
-    ),
+    el("div.meta", el("b", NAMES[role] ?? role), tool_name, el("time", clock(at)), note && el("em", note)),
     text ? folded("p", text) : (left_out || !tool_calls.length) && el("p", el("i", LEFT_OUT[left_out] ?? "no text")),
     tool_calls.map(toolCall),
   );

@@ -59,7 +59,8 @@ function dialogFor(sessionId, call, first) {
       el("button.quiet", { type: "button", onclick: () => pick(id) }, "Ask about it as a memory's id"),
     onShown: markChosen,
   });
-  let chosen = (first.owner ? choices.at(-1) : choices.find(([, owner]) => owner?.scope === first.scope)) ?? choices[0];
+  let chosen =
+    (first.owner ? choices.at(-1) : choices.find(([, owner]) => owner && owner.scope === first.scope)) ?? choices[0];
   let asked = {};
   const owner = () => chosen[1] ?? { scope: "user", id: other.value.trim() };
 

@@ -166,6 +166,7 @@ async def test_a_call_that_is_not_remembered_can_still_be_watched(page, call):
     await expect(page.locator("#transcript")).to_be_empty()
 
 
+@embedded_only
 async def test_the_whole_transcript_can_be_read(page, call):
     long = "It was a long story. " * 50 + "The end."
     call.send(said(long), *(said(f"Line {number}", speaker="agent") for number in range(40)))
@@ -189,6 +190,7 @@ async def test_the_transcript_follows_the_call_until_it_is_scrolled_up(page, cal
     await expect(lines.first).to_be_in_viewport()
 
 
+@embedded_only
 async def test_markup_stays_text(page, api):
     user = f"{MARKUP}/{unique('ada')}"
     api.remember(f"Parcels {MARKUP}", user_id=user)

@@ -85,6 +85,7 @@ async def test_a_memory_links_to_the_turn_where_it_was_said(page, api, call, use
     await assert_reads_well(page)
 
 
+@embedded_only
 async def test_memories_are_searched_past_the_listings_first_page(page, api, user):
     for hundred in range(10):
         api.remember(*(f"Order {hundred}-{number} arrived" for number in range(100)), user_id=user)
@@ -137,6 +138,7 @@ async def test_a_caller_is_exported_merged_and_erased_each_after_asking(page, ap
     assert api.texts(account) == []
 
 
+@embedded_only
 async def test_a_key_that_may_only_read_is_told_which_role_it_lacks(page, api, user):
     await visit(page, api, READ_KEY, user=user)
     await expect(page.locator("#page .notice")).to_contain_text("needs the role admin")

@@ -7,7 +7,12 @@ import { clock, number } from "./format.js";
 import { toStep, turnOf } from "./steps.js";
 
 const NAMES = { user: "Caller", assistant: "Agent", system: "System", developer: "Developer", tool: "Tool" };
-const LEFT_OUT = { sensitive: "left out: sensitive", erased: "erased", not_reported: "not reported by the platform" };
+const LEFT_OUT = {
+  sensitive: "left out: sensitive",
+  not_remembered: "left out: not remembered",
+  erased: "erased",
+  not_reported: "not reported by the platform",
+};
 const FOLDED_CHARS = 600;
 const list = byId("transcript");
 const view = list.parentElement;

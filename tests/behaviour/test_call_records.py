@@ -323,6 +323,9 @@ def test_calls_are_listed_by_user_and_time_a_page_at_a_time_and_a_reused_id_keep
     assert listed(api, since=found[2]["started_at"], until=found[0]["started_at"]) == newest_first[1:3]
     assert review(calls[0])["turns"][0]["text"] == DIVORCE
     assert review(calls[0], call=found[-1]["call"])["turns"][0]["text"] == SOFA
+    settled(calls[0], DIVORCE)
+    both = (review(calls[0], call=found[n]["call"])["remembered"] for n in (0, -1))
+    assert [[memory["text"] for memory in each] for each in both] == [[DIVORCE], [SOFA]]
 
 
 @pytest.mark.parametrize("query", ["since=yesterday", "until=2026-03-02T09:15", "cursor=x", "since=1e999"])

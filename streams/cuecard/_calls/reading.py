@@ -3,7 +3,7 @@
 import time
 
 from cuecard._calls.listing import recorded
-from cuecard._calls.requests import CallFilter, ListRemembered, ReadCall, ReadRecordedFacts
+from cuecard._calls.requests import CallFilter, ListRemembered, ReadCall, ReadRecordedFacts, Span
 from cuecard._core.calls import sealing
 from cuecard._core.calls.recorder import keeps
 from cuecard._core.calls.records import Head, Items
@@ -23,21 +23,31 @@ from cuecard._sessions.table import SessionTable
 
 
 async def read(router: Asker, partitions: int, ref: SessionRef, call: str | None) -> Json:
-    record = await router.ask(ReadCall(ref, call))
-    found = await router.ask_all(ListRemembered(n, ref.tenant, ref.id) for n in range(partitions))
+    record, span = await router.ask(ReadCall(ref, call))
+    found = await router.ask_all(ListRemembered(n, ref.tenant, ref.id, span) for n in range(partitions))
     return record | {"remembered": [memory for each in found for memory in each]}
 
 
-async def read_call(request: ReadCall, table: SessionTable) -> Json:
+async def read_call(request: ReadCall, table: SessionTable) -> tuple[Json, Span]:
     review = await _review(request.ref, request.call, table)
     live = table.get(request.ref.tenant, request.ref.id)
-    return summary(review.head) | {
+    own = review.head.started
+    starts = [
+        head.started
+        async for head in recorded(table, review.head.tenant, CallFilter(session_id=request.ref.id))
+    ]
+    starts += [live.session.info.opened] if live and live.session.info.incarnation != review.head.call else []
+    span = Span(
+        own if min(starts, default=own) < own else 0, min((s for s in starts if s > own), default=None)
+    )
+    record = summary(review.head) | {
         "keeps_cards": review.head.sealed is not None or bool(live and keeps(live.session)),
         "is_cut": review.head.is_cut,
         "turns": [review.turn(n + 1) async for n in paced(range(len(review.turns)))],
         "cards": [review.card(n + 1) async for n in paced(range(len(review.cards)))],
         "tool_calls": review.tool_calls(),
     }
+    return record, span
 
 
 async def read_recorded_facts(request: ReadRecordedFacts, table: SessionTable) -> CardFacts:
@@ -47,7 +57,12 @@ async def read_recorded_facts(request: ReadRecordedFacts, table: SessionTable) -
 async def list_remembered(request: ListRemembered, table: MemoryTable) -> list[Json]:
     await table.progress.wait_for_offsets({}, latest=True)
     given = given_by(table.rows, session_subject(request.tenant, request.session_id))
-    held = sorted([pair async for pair in paced(given)], key=lambda pair: pair[1].when)
+    held = [
+        (owner, memory)
+        async for owner, memory in paced(given)
+        if any(s.session_id == request.session_id and request.span.holds(s.logged) for s in memory.sources)
+    ]
+    held.sort(key=lambda pair: pair[1].when)
     return [describe(*pair) async for pair in paced(held) if not pair[1].expired(time.time())]
 
 

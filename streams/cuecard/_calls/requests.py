@@ -16,6 +16,16 @@ class CallFilter(Struct, frozen=True):
     until: float | None = None
 
 
+class Span(Struct, frozen=True):
+    """The log time in which a session id meant one call."""
+
+    start: float = 0
+    end: float | None = None
+
+    def holds(self, logged: float) -> bool:
+        return self.start <= logged and (self.end is None or logged < self.end)
+
+
 class ListCalls(PartitionRequest[list[Head]]):
     reply, slow_s = list[Head], 30
     tenant: str
@@ -25,8 +35,8 @@ class ListCalls(PartitionRequest[list[Head]]):
     limit: int
 
 
-class ReadCall(SessionRequest[Json]):
-    slow_s = 30
+class ReadCall(SessionRequest[tuple[Json, Span]]):
+    reply, slow_s = tuple[Json, Span], 30
     call: str | None
 
 
@@ -40,6 +50,7 @@ class ListRemembered(PartitionRequest[list[Json]]):
     slow_s = 30
     tenant: str
     session_id: str
+    span: Span
 
 
 class KeepReport(SessionRequest[None]):

@@ -109,4 +109,4 @@ class CallRecord(CallSummary, Answer):
     tool_calls: list[OwnToolCall]
     """Of cuecard's own tools."""
     remembered: list[StoredMemory]
-    """The memories that are now held from this session id."""
+    """The memories that are now held from this call."""

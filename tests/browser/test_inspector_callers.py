@@ -1,5 +1,6 @@
 """A caller's page in the inspector."""
 
+import asyncio
 import json
 import re
 
@@ -62,7 +63,29 @@ async def test_a_refused_change_keeps_what_was_typed(page, api, user):
     await button(page, "Save").click()
     await expect(dialog(page).get_by_role("alert")).to_contain_text("max_memory_bytes")
     await expect(dialog(page).get_by_label("Memory")).to_have_value("long " * 20_000)
+
+    unanswered = asyncio.Queue()
+    await page.route("**/memories/*", lambda route: unanswered.put(route))
+    await dialog(page).get_by_label("Memory").fill("Worth keeping")
+    await button(page, "Save").click()
+    await expect(button(page, "Cancel")).to_be_disabled()
+    await page.keyboard.press("Escape")
+    await expect(page.locator("dialog:has(textarea)")).to_have_count(0)
+    await (await unanswered.get()).abort()
+    await expect(dialog(page).get_by_role("alert")).to_contain_text("can't be reached")
+    await expect(dialog(page).get_by_label("Memory")).to_have_value("Worth keeping")
     assert api.texts(user) == [MEMORY, WOOL]
+
+
+@embedded_only
+async def test_a_double_click_does_not_reach_what_its_first_click_moved_there(page, api, user):
+    await visit(page, api, user=user)
+    await button(row(page, MEMORY), "Pin").click()
+    await expect(button(rows(page).first, "Unpin")).to_be_focused()
+    await page.mouse.down(click_count=2)
+    await page.mouse.up(click_count=2)
+    await expect(button(row(page, MEMORY), "Unpin")).to_be_focused()
+    assert [memory["text"] for memory in api.memories(user) if memory["pinned"]] == [MEMORY]
 
 
 async def test_a_memory_links_to_the_turn_where_it_was_said(page, api, call, user):

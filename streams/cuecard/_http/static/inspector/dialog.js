@@ -11,26 +11,33 @@ export function ask({ title, body, confirm, isDangerous, failure, act, done }) {
   const submit = el(isDangerous ? "button.danger" : "button.primary", confirm);
   const cancel = el("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const form = el("form", { onsubmit }, el("h2", title), body, error, el("footer", cancel, submit));
-  const dialog = el("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
+  const dialog = el("dialog", { "aria-label": title, onclose: () => dialog.open || dialog.remove() }, form);
 
   async function onsubmit(event) {
     event.preventDefault();
     if (submit.ariaDisabled) return;
     submit.ariaDisabled = "true";
+    cancel.disabled = true; // what was sent can't be called back
     let result;
     try {
       result = await act(Object.fromEntries(new FormData(form)));
     } catch (refusal) {
       tell(error, `${failure}: ${refusal.message}.`);
       submit.ariaDisabled = null;
+      cancel.disabled = false;
+      if (!dialog.open) show(); // Escape or Back closed it meanwhile, and it would pass for done
       return;
     }
     dialog.close();
     done?.(result);
   }
 
-  document.body.append(dialog);
-  dialog.showModal();
+  function show() {
+    document.body.append(dialog);
+    dialog.showModal();
+  }
+
+  show();
 }
 
 export const field = (label, attributes) =>

@@ -6,6 +6,7 @@ import { openCall } from "./call-page.js";
 import { openCallers } from "./callers-page.js";
 import { openCalls } from "./calls-page.js";
 import { byId, setText } from "./dom.js";
+import { ignoreStrayClicks } from "./double-click.js";
 import { connect, startAfresh } from "./key.js";
 import { openKnowledge } from "./knowledge-page.js";
 import { openOwner } from "./owner-page.js";
@@ -73,6 +74,7 @@ function open(page, address, identity, title) {
 const asked = new URLSearchParams(location.search).get("session");
 if (asked) history.replaceState(null, "", location.pathname + (location.hash || linkTo({ session: asked })));
 byId("skip").addEventListener("click", () => document.querySelector("main").focus());
+ignoreStrayClicks();
 
 await connect(showConnection);
 byId("new-session").addEventListener("click", () => offerToStart());

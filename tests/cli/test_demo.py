@@ -121,6 +121,7 @@ def test_watch_ends_on_a_finished_call_that_can_be_reviewed(run):
     assert demo.returncode == 0
     assert f"Call {name}: ended" in review
     assert review.index("will turn up?") < review.index("Card 1") < review.index("Order 4471")
+    assert "Card 2" in review
     assert "Not on the card (under_threshold)" in why
 
 

@@ -46,6 +46,10 @@ class _Call:
         found: Json = await self._remote.call("GET", "sessions", self.id, *path, after=self._token, **query)
         return found
 
+    async def card(self) -> Json:
+        """Reads it as an agent does before each answer, which puts it in the call's record."""
+        return await self.read("context", wait_ms=_SEARCH_WAIT_S * 1000)
+
     async def settled(self) -> Json:
         """The state, once searches have run by themselves: reading the card would hurry them."""
         deadline = time.monotonic() + _SEARCH_WAIT_S
@@ -89,7 +93,7 @@ class Story:
 
         _heading("3. Maya calls back: a new session, with an empty history.")
         second = await self._start(_SETTINGS | {"search_limit": 1})
-        greeting = (await second.read("context", wait_ms=_SEARCH_WAIT_S * 1000))["text"]
+        greeting = (await second.card())["text"]
         _expect(script.CALLER["name"] in greeting, "the greeting did not know the caller")
         _panel("The card at the greeting, before she has said a word", greeting, "green")
         await self._pause(8)
@@ -132,7 +136,7 @@ class Story:
             if number == len(phrases):
                 ended = time.perf_counter()
                 await call.send(_speech("user", heard, "turn_end"))
-                card = await call.read("context", wait_ms=_SEARCH_WAIT_S * 1000)
+                card = await call.card()
                 elapsed_ms = (time.perf_counter() - ended) * 1000
             state = await call.settled()
             search = next(reversed(state["diagnostics"]["searches"]), None)
@@ -162,6 +166,8 @@ class Story:
         heard: list[str] = []
         await self._words(call, speaker, heard, text)
         await call.send(_speech(speaker, heard, "turn_end"))
+        if speaker == "user":
+            await call.card()
         say()
 
     async def _words(self, call: _Call, speaker: str, heard: list[str], phrase: str) -> None:
@@ -177,10 +183,9 @@ class Story:
         shown = set()
         for question, answer in script.CHAT:
             await self._pause(3)
-            await call.send(
-                {"type": "turn", "role": "user", "content": question},
-                {"type": "turn", "role": "assistant", "content": answer},
-            )
+            await call.send({"type": "turn", "role": "user", "content": question})
+            await call.card()
+            await call.send({"type": "turn", "role": "assistant", "content": answer})
             diagnostics = (await call.read())["diagnostics"]
             window = diagnostics["history"]["context_window"]
             for output in diagnostics["timeline"]:

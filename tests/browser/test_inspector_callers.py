@@ -141,6 +141,7 @@ async def test_a_caller_is_exported_merged_and_erased_each_after_asking(page, ap
     assert [turn["text"] for call in exported["calls"] for turn in call["turns"]] == [WOOL_QUESTION]
 
     await button(page, "Merge").click()
+    await expect(page.get_by_role("dialog", name=f"Merge {user} into").locator("bdi")).to_have_text(user)
     await page.keyboard.type(f"{user}\n")
     await expect(dialog(page).get_by_role("alert")).to_contain_text("into themselves")
     await page.get_by_label("The user id to keep").fill(account)

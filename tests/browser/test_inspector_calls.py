@@ -117,7 +117,7 @@ async def test_a_watched_call_becomes_its_record_and_old_links_lead_there(page, 
     await expect(page.get_by_label("Type as the caller")).to_be_visible()
     clear(call)
     await expect(page.locator("#position")).to_have_text("Turn 4 of 4")
-    await expect(button(page, "Back to live")).to_be_hidden()
+    await expect(page.locator("#go-live")).to_be_hidden()
     await expect_card(page, cards[1])
     await expect(page.locator("#notice")).to_be_hidden()
 

@@ -10,8 +10,9 @@ export function ask({ title, body, confirm, isDangerous, failure, act, done }) {
   const error = el("p.error", { role: "alert", hidden: "hidden" });
   const submit = el(isDangerous ? "button.danger" : "button.primary", confirm);
   const cancel = el("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  const form = el("form", { onsubmit }, el("h2", title), body, error, el("footer", cancel, submit));
-  const dialog = el("dialog", { "aria-label": title, onclose: () => dialog.open || dialog.remove() }, form);
+  const heading = el("h2", el("span", title));
+  const form = el("form", { onsubmit }, heading, body, error, el("footer", cancel, submit));
+  const dialog = el("dialog", { "aria-label": heading.textContent, onclose: () => dialog.open || dialog.remove() }, form);
 
   async function onsubmit(event) {
     event.preventDefault();

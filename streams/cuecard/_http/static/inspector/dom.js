@@ -32,6 +32,9 @@ export function tell(node, text) {
   node.hidden = !text;
 }
 
+/** An id within a sentence, whose direction it must not change. */
+export const isolated = (id) => el("bdi", id);
+
 export const pill = (text, status, title) => el("span.pill", { "data-status": status, title }, text);
 
 /** A titled box. `heading` is its title, and what stands beside that. */

@@ -1,7 +1,7 @@
 // One memory in a list: its words, what is known of it, and where it came from.
 
 import { linkTo } from "./address.js";
-import { el, pill } from "./dom.js";
+import { el, isolated, pill } from "./dom.js";
 import { memoryDay, moment } from "./format.js";
 
 const SPEAKERS = { user: "caller said", agent: "agent said" };
@@ -35,7 +35,7 @@ export function placesOf({ sources, at }, calls) {
 
 export function memoryRow(memory, actions) {
   const place = ({ session, href }) =>
-    href ? el("a", { href }, `in call ${session}`) : el("span", `in call ${session}, which has no record`);
+    el(href ? "a" : "span", { href }, "in call ", isolated(session), !href && ", which has no record");
   return el(
     memory.isChosen ? "li.chosen" : "li",
     { "data-id": memory.id },

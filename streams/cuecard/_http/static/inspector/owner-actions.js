@@ -3,7 +3,7 @@
 import { go } from "./address.js";
 import { eraseOwner, fieldsOf, listCalls, listMemories, mergeUser, readCall } from "./api.js";
 import { ask, field, hint } from "./dialog.js";
-import { el } from "./dom.js";
+import { el, isolated } from "./dom.js";
 import { count, day, memoryCount } from "./format.js";
 import { button } from "./key.js";
 import { offerToStart } from "./start.js";
@@ -21,7 +21,7 @@ export function ownerActions(owner, done) {
 
 function merge(owner) {
   ask({
-    title: `Merge ${owner.id} into another caller?`,
+    title: ["Merge ", isolated(owner.id), " into another caller?"],
     body: [
       field("The user id to keep", { name: "into", required: "required" }),
       hint("This caller's memories and live calls become the other's. This can't be undone, so check the id."),
@@ -36,7 +36,7 @@ function merge(owner) {
 
 function erase(owner, done) {
   ask({
-    title: `Erase ${owner.id}?`,
+    title: ["Erase ", isolated(owner.id), "?"],
     body: [
       hint(
         "All of their memories and call records are erased, and their live calls are emptied. This can't be undone.",
@@ -56,7 +56,7 @@ function erase(owner, done) {
 
 function exportAll(owner, done) {
   ask({
-    title: `Export ${owner.id}?`,
+    title: ["Export ", isolated(owner.id), "?"],
     body: hint(
       "Saves their memories and call records as a JSON file. It holds personal data, and erasing them here won't reach it.",
     ),

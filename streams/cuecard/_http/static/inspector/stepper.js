@@ -43,6 +43,7 @@ export function offerSteps(signal) {
     // Not `disabled`, which would take the keyboard's place away at either end.
     for (const name of buttons) byId(name).ariaDisabled = targets[name] ? null : "true";
     for (const name of ["review", "go-live"]) byId(name).hidden = !targets[name];
+    setText(byId("go-live"), record?.ended_at ? "See how it ended" : "Back to live");
     byId("card-steps").hidden = !step || !cards.length;
     setText(byId("position"), step?.turn ? `Turn ${turn} of ${turns.length}` : "Before the first turn");
   };

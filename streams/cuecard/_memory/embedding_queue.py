@@ -8,7 +8,7 @@ import heapq
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -27,7 +27,7 @@ _BULK_JOBS_PER_THREAD = 8
 
 @dataclass(slots=True, eq=False)
 class Embedding:
-    text: str
+    work: Callable[[], Floats]
     priority: float
     share: Share
     result: asyncio.Future[Floats]
@@ -44,7 +44,7 @@ class EmbeddingQueue:
         self.waiting = 0
         self.urgent: Counter[str] = Counter()
         """By tenant."""
-        self._embedder = embedder
+        self.embedder = embedder
         self._queues: dict[Share, list[tuple[float, int, Embedding]]] = {}
         self._changed, self._closed = threading.Condition(), False
         self._open_to_crowding = max(1, threads - 1)
@@ -57,7 +57,10 @@ class EmbeddingQueue:
 
     def submit(self, text: str, priority: float, tenant: str = NOBODY) -> Embedding:
         """Cancelling the job's result takes it out of the queue."""
-        job = Embedding(text, priority, self.shares.of(tenant), asyncio.get_running_loop().create_future())
+        return self.run(lambda: self.embedder.embed([text])[0], priority, tenant)
+
+    def run(self, work: Callable[[], Floats], priority: float, tenant: str = NOBODY) -> Embedding:
+        job = Embedding(work, priority, self.shares.of(tenant), asyncio.get_running_loop().create_future())
         self._count(job, +1)
         job.result.add_done_callback(lambda _: self._count(job, -1))
         with self._changed:
@@ -128,7 +131,7 @@ class EmbeddingQueue:
         job.started = perf_counter()
         outcome: Floats | Exception
         try:
-            outcome = self._embedder.embed([job.text])[0]
+            outcome = job.work()
         except Exception as error:  # handed to whoever waits for the job
             outcome = error
         job.finished = perf_counter()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from cuecard._config import Config
 from cuecard._core.errors import Overloaded
@@ -17,6 +18,7 @@ from cuecard._log.protocols import GlobalCopy
 from cuecard._log.requests import Asker
 from cuecard._memory.embedding_queue import QUERY, URGENT, Embedding, EmbeddingQueue
 from cuecard._memory.index_cache import IndexCache, OwnerHits
+from cuecard._memory.quick_vectors import QuickVectors
 from cuecard._memory.reembedding import Reembedding
 from cuecard._memory.search_result import SearchResult
 from cuecard._memory.table import MemoryTable, OwnerRequest
@@ -25,7 +27,8 @@ from cuecard._recall.places import share_places
 from cuecard._recall.profile import profile
 from cuecard._recall.selection import select, select_global
 from cuecard._search.index import Query, query_to_embed
-from cuecard._search.phrasing import topic_terms
+from cuecard._search.languages import ENGLISH
+from cuecard._search.phrasing import read_request, topic_terms
 from cuecard._search.vectors import Floats
 from cuecard._telemetry.metrics import Metrics
 
@@ -61,6 +64,28 @@ class MemorySearch:
     global_copy: GlobalCopy
     _queries: Counter[str] = field(default_factory=Counter)
 
+    def __post_init__(self) -> None:
+        self._quick = QuickVectors(self.embeddings)
+        self.metrics.word_vectors.set_function(self._quick.__len__)
+
+    def quick_vector(self, lookup: Lookup, *, partly: bool = False) -> Floats | None:
+        """None where it takes the model."""
+        if read_request(lookup.text, lookup.previous, lookup.language).language is not ENGLISH:
+            return None
+        text = query_to_embed(lookup.text, lookup.previous)
+        return self._quick.vector(text, lookup.owners[0].tenant, partly=partly)
+
+    async def find_quickly(self, lookup: Lookup, vector: Floats, trigger: str) -> SearchResult:
+        started = time.perf_counter()
+        found = await self.rank(structs.replace(lookup, is_quick=True), vector)
+        seconds = time.perf_counter() - started
+        self.metrics.search_seconds["quick"].observe(seconds)
+        found.ms = dict.fromkeys(("queue", "embed"), 0) | dict.fromkeys(
+            ("index", "total"), round(seconds * 1000, 2)
+        )
+        found.trigger, found.at = trigger, time.time()
+        return found
+
     def embed(self, lookup: Lookup, priority: float) -> Embedding:
         return self.embeddings.submit(
             query_to_embed(lookup.text, lookup.previous), priority, lookup.owners[0].tenant
@@ -76,7 +101,7 @@ class MemorySearch:
             threshold=self.config.similarity_threshold if query.threshold is None else query.threshold,
             feature=query.feature,
             strict=query.threshold is None,
-            with_near_misses=False,
+            explains=False,
         )
         found = await self.query(lookup, "api")
         return [describe(hit.owner, hit.memory) | {"score": hit.score} for hit in found.hits]
@@ -166,11 +191,10 @@ class MemorySearch:
                 and topic_terms(alone)
                 and alone != query_to_embed(lookup.text, lookup.previous)
             ):
-                query = replace(
-                    query,
-                    previous=None,
-                    vector=await self.embeddings.submit(alone, URGENT, owner.tenant).result,
-                )
+                own = self._quick.vector(alone, owner.tenant, partly=True) if lookup.is_quick else None
+                if own is None:
+                    own = await self.embeddings.submit(alone, URGENT, owner.tenant).result
+                query = replace(query, previous=None, vector=own)
         return await self.indexes.search(rows, owner, query)
 
     async def profile_here(self, request: ReadProfile, table: MemoryTable) -> list[Hit]:
@@ -200,5 +224,5 @@ def _with_entries(found: OwnerHits, entries: list[Hit]) -> OwnerHits:
 
 def _query_of(lookup: Lookup, vector: Floats) -> Query:
     limit = lookup.limit + (_SPARE_MATCHES if lookup.occasion else 0)
-    filters = (lookup.threshold, lookup.feature, time.time(), lookup.strict, lookup.with_near_misses)
-    return Query(lookup.text, lookup.previous, vector, limit, *filters, lookup.language)
+    filters = (lookup.threshold, lookup.feature, time.time(), lookup.strict, lookup.explains)
+    return Query(lookup.text, lookup.previous, vector, limit, *filters, lookup.language, is_quick=lookup.is_quick)

@@ -54,4 +54,5 @@ class SearchResult:
             "hits": shown(self.hits),
             "below_cut": shown(self.near_misses),
             "ms": self.ms,
+            "is_quick": self.lookup.is_quick,
         }

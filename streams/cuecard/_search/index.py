@@ -86,6 +86,8 @@ class Query:
     subject: Subject = field(default_factory=Subject)
     earlier: Sequence[str] = ()
     """The last turns, oldest first, whose words stand in for a subject that has no name."""
+    is_quick: bool = False
+    """`vector` is a sum of word vectors, which has a gate of its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,7 +223,7 @@ class MemoryIndex:
             return np.ones(len(scored.cosines), np.bool_)
         if not query.strict:
             return ranking.above_threshold(scored, query.threshold)
-        passed = ranking.relevant(scored, request, query.threshold, int(np.count_nonzero(allowed)))
+        passed = ranking.relevant(scored, request, query.threshold, int(np.count_nonzero(allowed)), query.is_quick)
         if self._english_only and request.language is not ENGLISH:
             passed &= ranking.relevant_by_words(scored, request, int(self._table["terms"][allowed].sum()))
         return passed

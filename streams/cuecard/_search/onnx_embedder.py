@@ -34,12 +34,19 @@ class OnnxEmbedder:
                 vectors[row] = self._embed_one(text)
         return vectors
 
-    def _embed_one(self, text: str) -> Floats:
+    def pieces(self, text: str) -> list[int]:
+        """With the marks for its start and end."""
         # The tokenizer refuses lone surrogates, which JSON can carry.
-        text = text[:_MAX_CHARACTERS].encode(errors="replace").decode()
-        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+        return list(self._tokenizer.encode(text[:_MAX_CHARACTERS].encode(errors="replace").decode()).ids)
+
+    def pooled(self, pieces: Sequence[int]) -> Floats:
+        ids = np.array([pieces], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         pooled: Floats = self._session.run(["last_hidden_state"], inputs)[0][0].sum(axis=0)
+        return pooled
+
+    def _embed_one(self, text: str) -> Floats:
+        pooled = self.pooled(self.pieces(text))
         return pooled / np.float32(np.linalg.norm(pooled))
 
 

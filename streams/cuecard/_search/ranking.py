@@ -36,6 +36,7 @@ _GATE_COVERAGE = 0.6
 _GATE_THRESHOLD = 0.2
 _GATE_MARGIN = 0.05
 _GATE_MARGIN_GROWTH = 0.02
+_QUICK_MARGIN = 0.03
 
 _WORDS_BAR = 0.34
 _WORDS_BAR_WITHOUT_STOP_WORDS = 0.38
@@ -121,10 +122,11 @@ def above_threshold(scored: Scored, threshold: float) -> Mask:
     return (scored.meaning >= threshold) | scored.identifier
 
 
-def relevant(scored: Scored, request: Request, threshold: float, memories: int) -> Mask:
+def relevant(scored: Scored, request: Request, threshold: float, memories: int, is_quick: bool) -> Mask:
     """Nothing, unless one memory shows that the search is on a topic this index knows."""
     # The best cosine that chance gives grows with the number of memories.
     bar = min(threshold, _GATE_THRESHOLD) + _GATE_MARGIN + _GATE_MARGIN_GROWTH * math.log(memories)
+    bar += _QUICK_MARGIN * is_quick
     evidence = scored.meaning + _GATE_KEYWORD_WEIGHT * scored.coverage
     on_topic = ((evidence >= bar) | (scored.coverage >= _GATE_COVERAGE) | scored.identifier).any()
     if request.small_talk or not on_topic:

@@ -12,13 +12,13 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
-Work = Callable[[bool], asyncio.Future[Any] | None]
-"""Starts the work, urgently or not. It counts as running until the future is done."""
+Work = Callable[[], asyncio.Future[Any] | None]
+"""Starts the work. If it needs the model, it counts as running until the future is done."""
 
 # Past this share of a core, the queue in front of the loop starts to show in a final's latency.
-_LOOP_SHARE = 0.4
+_LOOP_SHARE = 0.7
 _BURST_S = 0.02
-_LONGEST_OVERDRAFT_S = 0.06
+_LONGEST_OVERDRAFT_S = 0.09
 # Whatever keeps the loop busy, it can't stop everyone else's searches.
 _TRICKLE_S = 0.1
 
@@ -37,7 +37,7 @@ class LoopBudget:
 
 
 class PartialSearchQueue:
-    """Tenants take turns, and each may have `at_once` running."""
+    """Tenants take turns, and each may have `at_once` runs of the model under way."""
 
     def __init__(self, at_once: int) -> None:
         self._at_once = at_once
@@ -45,7 +45,7 @@ class PartialSearchQueue:
         self._tenants: dict[Hashable, str] = {}
         self._waiting: dict[str, dict[Hashable, Work]] = {}
         self._budget = LoopBudget(time.monotonic(), time.thread_time())
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.Handle | None = None
         self._last_start = -math.inf
 
     def __len__(self) -> int:
@@ -69,21 +69,23 @@ class PartialSearchQueue:
         return work
 
     def _advance(self) -> None:
-        while self._timer is None:
-            tenant = next((each for each in self._waiting if self._running[each] < self._at_once), None)
-            if tenant is None:
-                return
-            now = time.monotonic()
-            wait_s = min(self._budget.wait_s(now, time.thread_time()), self._last_start + _TRICKLE_S - now)
-            if wait_s > 0:
-                self._timer = asyncio.get_running_loop().call_later(wait_s, self._rested)
-                return
-            self._waiting[tenant] = self._waiting.pop(tenant)
-            work = self.withdraw(next(iter(self._waiting[tenant])))
-            if work and (running := work(False)):
-                self._running[tenant] += 1
-                self._last_start = now
-                running.add_done_callback(partial(self._finished, tenant))
+        if self._timer is not None:
+            return
+        tenant = next((each for each in self._waiting if self._running[each] < self._at_once), None)
+        if tenant is None:
+            return
+        now, loop = time.monotonic(), asyncio.get_running_loop()
+        wait_s = min(self._budget.wait_s(now, time.thread_time()), self._last_start + _TRICKLE_S - now)
+        if wait_s > 0:
+            self._timer = loop.call_later(wait_s, self._rested)
+            return
+        self._waiting[tenant] = self._waiting.pop(tenant)
+        work, self._last_start = self.withdraw(next(iter(self._waiting[tenant]))), now
+        if work and (running := work()):
+            self._running[tenant] += 1
+            running.add_done_callback(partial(self._finished, tenant))
+        if self._waiting:  # one in each pass of the loop, so that the budget sees what each has cost
+            self._timer = loop.call_soon(self._rested)
 
     def _rested(self) -> None:
         self._timer = None

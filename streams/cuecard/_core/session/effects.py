@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from cuecard._core.events import Speaker
 from cuecard._core.history import Message
@@ -32,12 +32,15 @@ class Lookup(Struct, frozen=True):
     """False leaves `threshold` as the only test of relevance."""
     without_turn: tuple[str, str] | None = None
     """Session and turn whose own memories are left out, so that an utterance never finds itself."""
-    with_near_misses: bool = field(default=True, name="explains")  # the name that workers exchange
+    explains: bool = True
+    """Whether to give the near misses too."""
     occasion: Occasion | None = None
     """Given, the result is entries for a card, and not single memories."""
     language: str | None = None
     talk: tuple[str, ...] = ()
     """Both speakers' earlier turns and the page, oldest first, which show what the search is about."""
+    is_quick: bool = False
+    """Its vector is a sum of word vectors, and not the model's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +50,7 @@ class Search:
     lookup: Lookup
     urgent: bool
     may_wait: bool
-    """The words are unfinished, and nobody has asked for the result."""
+    """The words are unfinished, and nobody has asked for the result, so a quick one will do."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ class Resumed:
 
 
 class CardWanted:
-    """A reader is waiting, so what is left of a debounce is skipped."""
+    """A reader is waiting, so what is left of a debounce is skipped, and a quick result won't do."""
 
 
 class MemoryAdded:
@@ -33,6 +33,16 @@ class Erased:
 
 @dataclass(frozen=True, slots=True)
 class SearchAnswered:
+    speaker: Speaker
+    request: int
+    hits: list[Hit]
+    is_quick: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SearchPreviewed:
+    """A quick result, to show until the request is answered."""
+
     speaker: Speaker
     request: int
     hits: list[Hit]
@@ -101,6 +111,7 @@ Input = (
     Event
     | Signal
     | SearchAnswered
+    | SearchPreviewed
     | ProfileRead
     | Summarised
     | FactsExtracted

@@ -1,7 +1,8 @@
 """When one speaker's words are searched, and which results stand.
 
 What should be on the card (`wanted`) follows from the events alone. Timing only decides when it is
-asked for, so however events interleave, the card is the same once searches have settled.
+asked for, so however events interleave, the card is the same once searches have settled. A quick
+search of unfinished words settles nothing: the model searches them again once they are final, or are read.
 """
 
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from cuecard._core.events import Speaker
 from cuecard._core.memory.records import Hit
 from cuecard._core.session.transcript import Utterance
 from cuecard._core.settings import SessionSettings
+from cuecard._core.speech.cues import spoken, topic_words
 from cuecard._core.wording import is_acknowledgement, plain_words
 
 # The embedder reads no further, and the end of a long utterance is what is being talked about.
@@ -43,10 +45,14 @@ class Prefetch:
     hits: list[Hit] = field(default_factory=list)
     hits_at: float | None = None
     why: str = "nothing has been said yet"
+    is_quick: bool = False
+    """The last request was answered without the model, or may be."""
+    previewed: int = 0
+    """The last request of which a quick result is, or was, among the hits."""
 
     @property
     def pending(self) -> bool:
-        return self.due is not None or self.answered < self.sent
+        return self.due is not None or self.answered < self.sent or self.is_quick
 
 
 def threshold(speaker: Speaker, settings: SessionSettings) -> int:
@@ -119,12 +125,15 @@ def schedule(prefetch: Prefetch, query: SpokenQuery | None, now: float, settings
     if query is None:
         discard(prefetch)
         return "nothing"
-    same_words = before and (before.words, before.previous) == (query.words, query.previous)
-    if before and same_words and before.turn_id == query.turn_id:
-        if prefetch.due is None or not query.final:
-            return "unchanged"
-        prefetch.due = now
-        return "final"
+    if before and (before.previous, before.turn_id) == (query.previous, query.turn_id):
+        if before.words == query.words:
+            if not query.final or (prefetch.due is None and not prefetch.is_quick):
+                return "unchanged"
+            prefetch.due = now
+            return "final"
+        is_shown = prefetch.is_quick and prefetch.due is None and prefetch.answered == prefetch.sent
+        if is_shown and not query.final and _adds_no_topic(before.words, query.words):
+            return "no_topic"
     replaced = prefetch.due is not None
     if prefetch.waiting_since is None:
         prefetch.waiting_since = now
@@ -133,21 +142,39 @@ def schedule(prefetch: Prefetch, query: SpokenQuery | None, now: float, settings
     return "final" if query.final else "debounced" if replaced else "waiting"
 
 
-def send(prefetch: Prefetch) -> int:
+def _adds_no_topic(before: str, words: str) -> bool:
+    return words.startswith(f"{before} ") and not topic_words(spoken(words[len(before) :]))
+
+
+def send(prefetch: Prefetch, *, is_quick: bool) -> int:
     prefetch.due = prefetch.waiting_since = None
     prefetch.sent += 1
+    prefetch.is_quick = is_quick
     return prefetch.sent
 
 
 def discard(prefetch: Prefetch) -> None:
     """Drops the hits, and whatever results are still on their way."""
-    prefetch.hits, prefetch.answered = [], prefetch.sent
+    prefetch.hits, prefetch.answered, prefetch.is_quick = [], prefetch.sent, False
     prefetch.due = prefetch.waiting_since = None
 
 
-def accept(prefetch: Prefetch, request: int, hits: list[Hit], now: float) -> None:
+def accept(prefetch: Prefetch, request: int, hits: list[Hit], now: float, *, is_quick: bool = False) -> None:
     """Unless a later search has already been answered."""
     if request > prefetch.answered:
         prefetch.answered = request
-        if hits != prefetch.hits:
-            prefetch.hits, prefetch.hits_at = hits, now
+        if request == prefetch.sent:
+            prefetch.is_quick = is_quick
+        if request >= prefetch.previewed:
+            _show(prefetch, hits, now)
+
+
+def preview(prefetch: Prefetch, request: int, hits: list[Hit], now: float) -> None:
+    if request > max(prefetch.answered, prefetch.previewed):
+        prefetch.previewed = request
+        _show(prefetch, hits, now)
+
+
+def _show(prefetch: Prefetch, hits: list[Hit], now: float) -> None:
+    if hits != prefetch.hits:
+        prefetch.hits, prefetch.hits_at = hits, now

@@ -17,6 +17,7 @@ _REASONS = {
     "off": "not searched: search_limit is 0",
     "nothing": "not searched: nothing searchable has been said",
     "unchanged": "not searched again: the same words were already searched",
+    "no_topic": "not searched again yet: the new words add no topic",
     "waiting": "waiting {debounce} ms for a pause (debounce_ms)",
     "debounced": "waiting {debounce} ms for a pause (debounce_ms)",
     "final": "searched at once: the words were final",
@@ -78,8 +79,8 @@ def send_due(session: Session, now: float) -> list[Effect]:
 
 
 def search_now(session: Session) -> list[Effect]:
-    """A reader is waiting, so skip what is left of the debounce."""
-    due = [speaker for speaker in SPEAKERS if session.prefetch[speaker].due is not None]
+    """A reader is waiting, so skip what is left of the debounce, and use the model."""
+    due = [speaker for speaker, side in session.prefetch.items() if side.due is not None or side.is_quick]
     return [effect for speaker in due for effect in _send(session, speaker, "read")]
 
 
@@ -116,7 +117,7 @@ def _send(session: Session, speaker: Speaker, decision: str) -> list[Effect]:
     urgent = decision == "read" or (side.wanted.final and speaker == "user")
     sought = lookup(session, side.wanted, session.settings.search_limit)
     may_wait = decision == "pause" and not side.wanted.final
-    search = Search(speaker, prefetch.send(side), sought, urgent, may_wait)
+    search = Search(speaker, prefetch.send(side, is_quick=may_wait), sought, urgent, may_wait)
     return [search, _decide(session, speaker, decision)]
 
 

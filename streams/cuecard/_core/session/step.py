@@ -55,7 +55,10 @@ def _transition(session: Session, input: inputs.Input, now: float) -> Iterator[E
         case inputs.Tick():
             yield from _tick(session, now)
         case inputs.SearchAnswered():
-            prefetch.accept(session.prefetch[input.speaker], input.request, input.hits, now)
+            side = session.prefetch[input.speaker]
+            prefetch.accept(side, input.request, input.hits, now, is_quick=input.is_quick)
+        case inputs.SearchPreviewed():
+            prefetch.preview(session.prefetch[input.speaker], input.request, input.hits, now)
         case inputs.CardWanted():
             yield from searching.search_now(session)
         case inputs.MemoryAdded():

@@ -23,6 +23,8 @@ from cuecard._search.index import Entry, Match, MemoryIndex, Query
 T = TypeVar("T")
 _Masks = dict[str, Memory]
 _APPLY_AT = 64
+_COUNTED_EVERY = 8
+_RECENT_BYTES, _RECENT_BYTES_EACH = 2**18, 800
 _MOST_BUILDS = 3  # an owner that is written to without a pause still gets its cards
 
 
@@ -31,6 +33,23 @@ class OwnerHits(Struct):
     near_misses: list[Hit]
     exactness: dict[str, float] = {}
     """By id, where it is not 0."""
+
+
+@dataclass(slots=True)
+class _Recent:
+    """Memories that searches found, without their vectors. The next words mostly find the same ones."""
+
+    memories: dict[str, Memory] = field(default_factory=dict)
+    nbytes: int = 0
+
+    def get(self, rows: ReadableRows, group: str, memory_id: str) -> Memory | None:
+        if (memory := self.memories.get(memory_id)) is None and (memory := get_memory(rows, group, memory_id)):
+            size = _RECENT_BYTES_EACH + len(memory.searched_text) + len(memory.metadata or "")
+            if self.nbytes + size > _RECENT_BYTES:
+                self.memories, self.nbytes = {}, 0
+            memory = self.memories[memory_id] = replace(memory, vector=None)
+            self.nbytes += size
+        return memory
 
 
 @dataclass(slots=True)
@@ -45,6 +64,8 @@ class _Slot:
     archive_bytes: int = 0
     masks: asyncio.Future[_Masks] | None = None
     """By id, what is shown of memories that were stored with a secret in them."""
+    recent: _Recent = field(default_factory=_Recent)
+    searches: int = 0
 
 
 class IndexCache:
@@ -77,21 +98,24 @@ class IndexCache:
         if index is None:
             return OwnerHits([], [])
 
+        slot = self._slots.get((rows, group))
+        recent = slot.recent if slot else _Recent()
+
         def hits(matches: list[Match]) -> list[Hit]:
             return [
-                Hit(
-                    owner,
-                    replace(_shown(memory, masks), vector=None),
-                    round(match.score, 4),
-                    round(match.similarity, 4),
-                )
+                Hit(owner, _shown(memory, masks), round(match.score, 4), round(match.similarity, 4))
                 for match in matches
-                if (memory := get_memory(rows, group, match.id))
+                if (memory := recent.get(rows, group, match.id))
             ]
 
         ranking = index.search(query)
         exactness = {match.id: match.exactness for match in ranking.matches if match.exactness}
-        return OwnerHits(hits(ranking.matches), hits(ranking.near_misses), exactness)
+        found = OwnerHits(hits(ranking.matches), hits(ranking.near_misses), exactness)
+        if slot and slot.nbytes:
+            slot.searches += 1
+            if slot.searches % _COUNTED_EVERY == 1:  # searches leave caches behind
+                self._apply((rows, group), slot)
+        return found
 
     async def load(self, rows: ReadableRows, group: str) -> MemoryIndex | None:
         """None if the owner has no memories."""
@@ -159,6 +183,7 @@ class IndexCache:
     def changed(self, rows: ReadableRows, group: str, memory_id: str, memory: Memory | None) -> None:
         if slot := self._slots.get((rows, group)):
             slot.changes[memory_id], slot.archive = memory, None
+            slot.recent.memories.pop(memory_id, None)
             if _outdates(slot.masks, memory_id, memory, self._masker):
                 slot.masks = None
             if memory is None:  # its words must not linger
@@ -189,7 +214,7 @@ class IndexCache:
         index.add([self._entry(key[1], memory) for memory in changes.values() if memory])
         if self._slots.get(key) is not slot:
             return
-        self._resize(slot, index.nbytes + slot.archive_bytes + 1)
+        self._resize(slot, index.nbytes + slot.archive_bytes + slot.recent.nbytes + 1)
         while self.nbytes > self._most_bytes and (oldest := self._next_to_leave(but=key)):
             self.drop(*oldest)
         if self.nbytes > self._most_bytes:  # the last index has to stay, but its archive can be built again

@@ -35,6 +35,7 @@ from cuecard._telemetry.metrics import Metrics
 _NEAR_MISSES = 3
 _CARRIED_TURNS = 3
 _SPARE_MATCHES = 24  # many of a card's matches turn out to be one exchange, or to tell nothing
+_QUICK_SPARE_MATCHES = 12
 
 
 class SearchOwner(OwnerRequest[OwnerHits]):
@@ -70,14 +71,14 @@ class MemorySearch:
 
     def quick_vector(self, lookup: Lookup, *, partly: bool = False) -> Floats | None:
         """None where it takes the model."""
-        if read_request(lookup.text, lookup.previous, lookup.language).language is not ENGLISH:
+        request = read_request(lookup.text, lookup.previous, lookup.language)
+        if request.language is not ENGLISH:
             return None
-        text = query_to_embed(lookup.text, lookup.previous)
-        return self._quick.vector(text, lookup.owners[0].tenant, partly=partly)
+        return self._quick.vector(request.text, lookup.owners[0].tenant, partly=partly)
 
     async def find_quickly(self, lookup: Lookup, vector: Floats, trigger: str) -> SearchResult:
         started = time.perf_counter()
-        found = await self.rank(structs.replace(lookup, is_quick=True), vector)
+        found = await self.rank(structs.replace(lookup, is_quick=True, explains=False), vector)
         seconds = time.perf_counter() - started
         self.metrics.search_seconds["quick"].observe(seconds)
         found.ms = dict.fromkeys(("queue", "embed"), 0) | dict.fromkeys(
@@ -184,12 +185,12 @@ class MemorySearch:
             earlier = lookup.talk[-_CARRIED_TURNS:] if owner.scope == "global" else ()
             query = replace(query, subject=subject, earlier=earlier)
             # The "they" of "do they have parking?" is the subject, and not what was asked just before.
-            alone = query_to_embed(lookup.text, None)
             if (
                 subject.names
                 and not subject.is_named_now
+                and (alone := query_to_embed(lookup.text, None))
+                != read_request(lookup.text, lookup.previous, lookup.language).text
                 and topic_terms(alone)
-                and alone != query_to_embed(lookup.text, lookup.previous)
             ):
                 own = self._quick.vector(alone, owner.tenant, partly=True) if lookup.is_quick else None
                 if own is None:
@@ -223,6 +224,6 @@ def _with_entries(found: OwnerHits, entries: list[Hit]) -> OwnerHits:
 
 
 def _query_of(lookup: Lookup, vector: Floats) -> Query:
-    limit = lookup.limit + (_SPARE_MATCHES if lookup.occasion else 0)
+    limit = lookup.limit + (_QUICK_SPARE_MATCHES if lookup.is_quick else _SPARE_MATCHES if lookup.occasion else 0)
     filters = (lookup.threshold, lookup.feature, time.time(), lookup.strict, lookup.explains)
     return Query(lookup.text, lookup.previous, vector, limit, *filters, lookup.language, is_quick=lookup.is_quick)

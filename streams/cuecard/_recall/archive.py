@@ -1,4 +1,4 @@
-"""One owner's memories as calls of exchanges, with what has revised what. Built once, then only read."""
+"""One owner's memories as calls of exchanges, with what has revised what. Built once, for searches to read."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from cuecard._search.vectors import Floats, unpack_all
 # These bound the time that building takes. An older memory is still found, as a line of its own.
 _RECENT_MEMORIES = 2000
 _MOST_REVISERS = 100
-_BYTES_PER_MEMORY = 5000
+_BYTES_PER_MEMORY = 5500  # with what searches keep
 
 
 class Archive:
@@ -46,6 +46,8 @@ class Archive:
         for place, exchange in enumerate(self.exchanges):
             for stem in exchange.stems:
                 self._holding[stem].append(place)
+        self.later_statements: dict[tuple[Exchange, ...], list[tuple[Exchange, float]]] = {}
+        """For the last few threads that were a best match, how closely each later statement is related."""
         self._vectors: dict[int, Floats] = {}
         if first := next((memory.vector for memory in kept if memory.vector), None):
             self._matrix(len(first) - 1)  # here, in a thread, and not in the first search

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from cuecard._core.memory.records import Hit, Owner, Quote
 from cuecard._core.session.effects import Occasion
-from cuecard._core.speech.cues import SUBJECTS, figures, matching, spoken
+from cuecard._core.speech.cues import SUBJECTS, figures, spoken
 from cuecard._recall.archive import Archive
-from cuecard._recall.excerpts import excerpt
+from cuecard._recall.excerpts import excerpt, pieces_of
 from cuecard._recall.exchange import Exchange, stems_of
 
 _NOTE_CHARS = 500
@@ -60,10 +60,10 @@ def entry(
     similarity: float = 0,
 ) -> Hit:
     current, *older = exchanges
-    quotes = [_shortened(q, sought, _most(current, q)) for q in current.quotes[:_MOST_QUOTES]]
+    quotes = [_shortened(current, q, sought, _most(current, q)) for q in current.quotes[:_MOST_QUOTES]]
     for old in older:
         shown = _revised_part(old, current, sought)
-        quotes += [replace(_shortened(quote, sought, _ASIDE_CHARS), earlier=True) for quote in shown]
+        quotes += [replace(_shortened(old, quote, sought, _ASIDE_CHARS), earlier=True) for quote in shown]
     return Hit(owner, current.lead.bare, score, similarity, tuple(quotes))
 
 
@@ -73,9 +73,9 @@ def _revised_part(old: Exchange, new: Exchange, sought: frozenset[int]) -> list[
     texts = [" ".join(quote.text for quote in side) for side in sides]
     bears = [
         bool(
-            stems_of(text) & (sought | new.stems)
-            or matching(SUBJECTS, spoken(text)) & new.subjects
-            or figures(spoken(text))
+            figures(words := spoken(text))
+            or stems_of(text) & (sought | new.stems)
+            or any(SUBJECTS[subject].search(words) for subject in new.subjects)
         )
         for text in texts
     ]
@@ -91,5 +91,9 @@ def _most(exchange: Exchange, quote: Quote) -> int:
     return _NOTE_CHARS if exchange.is_note else _ASIDE_CHARS if quote is exchange.question else _TURN_CHARS
 
 
-def _shortened(quote: Quote, sought: frozenset[int], most: int) -> Quote:
-    return replace(quote, text=excerpt(quote.text, sought, most))
+def _shortened(exchange: Exchange, quote: Quote, sought: frozenset[int], most: int) -> Quote:
+    if len(quote.text) <= most:
+        return quote
+    if (key := (quote.text, most)) not in exchange.pieces:
+        exchange.pieces[key] = pieces_of(*key)
+    return replace(quote, text=excerpt(exchange.pieces[key], sought, most))

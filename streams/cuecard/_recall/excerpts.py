@@ -9,12 +9,19 @@ from cuecard._search.terms import terms
 _HEADING_CHARS = 60
 
 
-def excerpt(text: str, sought: frozenset[int], most: int) -> str:
+Pieces = list[tuple[str, set[int]]]
+"""Each with its terms."""
+
+
+def pieces_of(text: str, most: int) -> Pieces:
+    pieces = (piece for sentence in sentences(text) for piece in _wrapped(sentence, most // 2))
+    return [(piece, terms(piece)) for piece in pieces]
+
+
+def excerpt(parts: Pieces, sought: frozenset[int], most: int) -> str:
     """The best sentence with what follows it, since an answer follows its question. Else the start."""
-    if len(text) <= most:
-        return text
-    pieces = [piece for sentence in sentences(text) for piece in textwrap.wrap(sentence, most // 2)]
-    held = [terms(piece) & sought for piece in pieces]
+    pieces = [piece for piece, _ in parts]
+    held = [own & sought for _, own in parts]
     counts = Counter(term for found in held for term in found)
     weights = [sum(1 / counts[term] for term in found) for found in held]
     start = end = max(range(len(pieces)), key=weights.__getitem__, default=0)
@@ -27,3 +34,9 @@ def excerpt(text: str, sought: frozenset[int], most: int) -> str:
         room, start = room - len(pieces[start - 1]) - 1, start - 1
     before, after = [heading, "…"] if start else [], ["…"] if end < len(pieces) else []
     return " ".join(filter(None, [*before, *pieces[start:end], *after]))
+
+
+def _wrapped(sentence: str, width: int) -> list[str]:
+    """Most need no wrapping, which is slow."""
+    is_whole = 0 < len(sentence) <= width and sentence.isprintable() and sentence[-1] != " "
+    return [sentence] if is_whole else textwrap.wrap(sentence, width)

@@ -23,6 +23,7 @@ from cuecard._core.speech.cues import (
     spoken,
     topic_words,
 )
+from cuecard._recall.excerpts import Pieces
 from cuecard._search.terms import terms
 from cuecard._search.vectors import Floats, unpack
 
@@ -59,6 +60,8 @@ class Exchange:
     """All of the agent's next turn, as `spoken` gives it."""
     is_prompted: bool = False
     """The agent had just asked something."""
+    pieces: dict[tuple[str, int], Pieces] = field(default_factory=dict, repr=False)
+    """Of those of its quotes that were too long to show, by text and limit."""
 
     @cached_property
     def lead(self) -> Memory:

@@ -12,7 +12,7 @@ from cuecard._core.speech.cues import SUBJECTS, VALUES, WORDS, has, matching, sp
 from cuecard._recall.archive import Archive
 from cuecard._recall.exchange import Exchange
 from cuecard._search.languages import ENGLISH, language_of
-from cuecard._search.phrasing import query_to_embed
+from cuecard._search.phrasing import read_request
 from cuecard._search.terms import terms
 from cuecard._search.vectors import Floats
 
@@ -41,15 +41,19 @@ class Question(NamedTuple):
     @classmethod
     def of(cls, text: str, previous: str | None, language: str | None = None) -> "Question":
         words = spoken(text)
-        points_back = has("last_call", words) or not WORDS["earlier_call"].isdisjoint(words.split())
-        if is_of_a_call := points_back and has("recalls", words):
+        if of_a_call := is_of_a_call(words):
             topic = set(topic_words(words)) - WORDS["earlier_call"] - WORDS["number"] - WORDS["weekday"]
         else:
-            topic = set(topic_words(spoken(query_to_embed(text, previous))))
+            topic = set(topic_words(spoken(read_request(text, previous, language).text)))
         is_english = language_of(words.split(), language) is ENGLISH
         return cls(
-            words, frozenset(terms(" ".join(topic))), matching(SUBJECTS, words), is_of_a_call, is_english
+            words, frozenset(terms(" ".join(topic))), matching(SUBJECTS, words), of_a_call, is_english
         )
+
+
+def is_of_a_call(words: str) -> bool:
+    points_back = not WORDS["earlier_call"].isdisjoint(words.split()) or has("last_call", words)
+    return points_back and has("recalls", words)
 
 
 class Fit(NamedTuple):

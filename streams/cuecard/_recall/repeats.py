@@ -9,14 +9,13 @@ _PARAPHRASE = 0.85
 
 def repeats(exchange: Exchange, other: Exchange) -> bool:
     """It has no word that the other lacks."""
-    stems = exchange.shown_stems
-    same_sense = exchange.negates == other.negates and exchange.holders == other.holders
-    same_sense &= exchange.lead.topic == other.lead.topic
     return (
-        bool(stems)
+        exchange.lead.topic == other.lead.topic
+        and bool(stems := exchange.shown_stems)
         and stems <= other.stems
         and len(stems) >= _LEAST_SHARE * len(other.shown_stems)
-        and same_sense
+        and exchange.negates == other.negates
+        and exchange.holders == other.holders
     )
 
 

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from cuecard._core.memory.records import Hit
 from cuecard._core.session.effects import Lookup
-from cuecard._core.speech.cues import has
+from cuecard._core.speech.cues import has, spoken
 from cuecard._core.speech.days import days_ahead
 from cuecard._recall import past_calls
 from cuecard._recall.archive import Archive
 from cuecard._recall.entries import Reader, entry, thread
 from cuecard._recall.exchange import Exchange, stems_of
 from cuecard._recall.look_alikes import look_alikes
-from cuecard._recall.relevance import Question, fits, has_substance
+from cuecard._recall.relevance import Question, fits, has_substance, is_of_a_call
 from cuecard._recall.repeats import repeats, rewords
 from cuecard._recall.revisions import relatedness
 from cuecard._recall.segmenting import alone
@@ -33,6 +33,7 @@ _RELATED_MARGIN = 0.2
 _OWN_MATCH_SHARE = 0.2
 _UPDATE_SHARE = 0.9
 _MOST_LATER = 100
+_KEPT_THREADS = 4
 # Among thousands of global entries some match well by chance, which among a caller's few is rare.
 _FIRSTHAND_CLAIM = 0.25
 
@@ -88,15 +89,10 @@ def _latest_on(
 ) -> Exchange | None:
     """What the caller said since on the subject of the best match. No word need announce a change."""
     old, top = best[0], max(weights.values())
-    later = (new for new in reversed(archive.statements) if _is_later_statement(old, new) and new not in best)
     closeness = {
         new: close
-        for new in islice(later, _MOST_LATER)
-        if (
-            close := max(relatedness(each, new) for each in best)
-            + _OWN_MATCH_SHARE * weights.get(new, 0) / top
-        )
-        >= _RELATED
+        for new, related in _later_statements(best, archive)
+        if (close := related + _OWN_MATCH_SHARE * weights.get(new, 0) / top) >= _RELATED
         and reader.may_see(new)
         and not repeats(new, old)
         and has_substance(new)
@@ -105,16 +101,30 @@ def _latest_on(
     return next((new for new in closeness if closeness[new] >= least), None)
 
 
+def _later_statements(best: list[Exchange], archive: Archive) -> list[tuple[Exchange, float]]:
+    """Newest first. They are kept, since the next words of an utterance mostly have the same best match."""
+    kept, old = archive.later_statements, best[0]
+    if (key := tuple(best)) not in kept:
+        if len(kept) >= _KEPT_THREADS:
+            del kept[next(iter(kept))]
+        later = (new for new in reversed(archive.statements) if _is_later_statement(old, new))
+        kept[key] = [
+            (new, max([relatedness(each, new) for each in best]))
+            for new in islice((new for new in later if new not in best), _MOST_LATER)
+        ]
+    return kept[key]
+
+
 def select_global(matches: Sequence[Hit], exactness: Mapping[str, float], lookup: Lookup) -> list[Hit]:
     """A knowledge base has no calls to put together."""
     if not matches:
         return []
-    question = Question.of(lookup.text, None)
-    if question.is_of_a_call and not question.stems:
+    words = spoken(lookup.text)
+    if is_of_a_call(words) and not Question.of(lookup.text, None).stems:
         return []
     hits = {alone(hit.memory): hit for hit in matches}
     named = [exchange for exchange, hit in hits.items() if exactness.get(hit.memory.id) == 1]
-    unmeant = look_alikes(named[0], hits, question.words, named) if named else set()
+    unmeant = look_alikes(named[0], hits, words, named) if named else set()
     kept: list[Exchange] = []
     for exchange in hits:
         is_new = (not repeats(exchange, other) for other in kept)

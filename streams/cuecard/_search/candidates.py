@@ -8,48 +8,52 @@ from numpy.typing import NDArray
 from cuecard._search.keywords import Keyword
 from cuecard._search.nearest import EXACT_LIMIT, VectorIndex
 from cuecard._search.rows import NO_ROW, Mask, Rows, Table
-from cuecard._search.vectors import Codes, Floats
+from cuecard._search.vectors import Codes
 
 _SHORTLIST = 384
+_QUICK_SHORTLIST = 128
 _SEEDS = 64
 _MAX_KEYWORD_ROWS = 8000
-_FAR = 1 << 30
+_SAMPLED = 16
 
 
 def pick_candidates(
-    vectors: VectorIndex, table: Table, allowed: Mask, query: Codes, keywords: list[Keyword], limit: int
-) -> tuple[Rows, Floats]:
-    """Allowed rows, and their cosines."""
-    count = np.count_nonzero(allowed)
-    if count <= EXACT_LIMIT:
-        rows = np.flatnonzero(allowed)
-        if len(allowed) <= EXACT_LIMIT:
-            return rows, vectors.all_cosines(query)[rows]
-        return rows, vectors.cosines(query, rows)
+    vectors: VectorIndex,
+    table: Table,
+    allowed: Mask,
+    query: Codes,
+    keywords: list[Keyword],
+    limit: int,
+    is_quick: bool,
+) -> Rows:
+    if np.count_nonzero(allowed) <= EXACT_LIMIT:
+        return np.flatnonzero(allowed)
 
-    size = max(_SHORTLIST, 4 * limit)
+    size = max(_QUICK_SHORTLIST if is_quick else _SHORTLIST, 4 * limit)
     coverage = np.zeros(len(allowed), np.float32)
     for keyword in keywords:
         np.add.at(coverage, keyword.rows, np.float32(keyword.weight))
-    rows = _distinct(_rarest_rows(keywords))
+    rows = distinct(_rarest_rows(keywords))
     rows = _top(rows, coverage[rows], size, table)
     if query.any():
-        rows = _distinct([rows, _nearest(vectors, table, allowed, query, size)])
+        rows = distinct([rows, _nearest(vectors, table, allowed, query, size)])
     meaning = np.where(table["embedded"][rows], vectors.cosines(query, rows), coverage[rows])
     rows = _top(rows, meaning + coverage[rows], max(_SEEDS, 2 * limit), table)
 
-    for _ in range(2):
-        rows = _distinct([rows, table["before"][rows], table["after"][rows]])
+    for _ in range(2 if table["conversation"][rows].any() else 0):
+        rows = distinct([rows, table["before"][rows], table["after"][rows]])
         rows = rows[rows != NO_ROW]
-    rows = _distinct([rows[allowed[rows]], *(keyword.rows for keyword in keywords if keyword.identifier)])
-    return rows, vectors.cosines(query, rows)
+    return distinct([rows[allowed[rows]], *(keyword.rows for keyword in keywords if keyword.identifier)])
 
 
 def _nearest(vectors: VectorIndex, table: Table, allowed: Mask, query: Codes, size: int) -> Rows:
-    distances = vectors.distances(query)
-    distances[~(allowed & table["embedded"])] = _FAR
-    place = min(size, len(distances) - 1)
-    rows = np.flatnonzero(distances <= min(np.partition(distances, place)[place], _FAR - 1))
+    distances, usable = vectors.distances(query), allowed & table["embedded"]
+    # A sample tells how near the nearest are, for a fraction of the time that it takes to find them.
+    sample = distances[::_SAMPLED]
+    place = min(2 * size // _SAMPLED, len(sample) - 1)
+    rows = np.flatnonzero(usable & (distances <= np.partition(sample, place)[place]))
+    if len(rows) < size:
+        rows = np.flatnonzero(usable)
     return _top(rows, -distances[rows], size, table)
 
 
@@ -74,7 +78,7 @@ def _top(rows: Rows, values: NDArray[Any], size: int, table: Table) -> Rows:
     return np.concatenate((above, tied[order >= np.partition(order, -room)[-room]]))
 
 
-def _distinct(groups: list[Rows]) -> Rows:
+def distinct(groups: list[Rows]) -> Rows:
     # Several times faster than np.unique on a few hundred rows.
     rows = np.concatenate(groups)
     rows.sort()

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
 from cuecard._search import ranking
-from cuecard._search.candidates import pick_candidates
-from cuecard._search.keywords import MAX_ROWS, KeywordIndex, rarity
+from cuecard._search.candidates import distinct, pick_candidates
+from cuecard._search.keywords import MAX_ROWS, Keyword, KeywordIndex, rarity
 from cuecard._search.languages import ENGLISH
-from cuecard._search.nearest import VectorIndex
+from cuecard._search.layout import Allowed, Layout
+from cuecard._search.nearest import EXACT_LIMIT, VectorIndex
 from cuecard._search.phrasing import (
     Request,
     asks_across,
@@ -33,20 +35,21 @@ from cuecard._search.subject import (
 from cuecard._search.terms import terms
 from cuecard._search.titles import is_everyday, topic_in
 from cuecard._search.topics import Topics
-from cuecard._search.vectors import Floats, quantise, unpack_codes
+from cuecard._search.vectors import Codes, Floats, quantise, unpack_codes
 
 __all__ = ["Entry", "Match", "MemoryIndex", "Query", "Ranking", "query_to_embed", "text_to_embed"]
 
 _NEAR_MISSES = 3
 _CARRIED_ROWS = 32
 _THEME_TURNS = 8
+_KEPT_FEATURES = 4
 _CHUNK = 8192  # entries read at a time, which bounds a bulk load's working memory
 _MAX_REMOVED_SHARE = 0.25
 _REMOVED = -math.inf  # as an expiry
 _UNNAMED_CONVERSATION = 1  # of turns that have a speaker and no conversation
 
 _EMPTY_BYTES = 3500
-_ID_BYTES = 75  # a dict slot, a list slot and a row number; the string is the caller's
+_ID_BYTES = 76  # a dict slot, a list slot, a row number and a mark; the string is the caller's
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +122,9 @@ class MemoryIndex:
         self._vectors = VectorIndex(dimensions)
         self._keywords = KeywordIndex()
         self._topics = Topics()
+        self._allowed: dict[str | None, Allowed] = {}
+        self._is_named: Mask | None = None
+        """By row, whether its topic is a name."""
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -126,7 +132,8 @@ class MemoryIndex:
     @property
     def nbytes(self) -> int:
         arrays = self._table.nbytes + self._vectors.nbytes + self._keywords.nbytes + self._topics.nbytes
-        return _EMPTY_BYTES + _ID_BYTES * len(self._ids) + arrays
+        kept = sum(each.nbytes for each in self._allowed.values())
+        return _EMPTY_BYTES + _ID_BYTES * len(self._ids) + arrays + kept
 
     def add(self, entries: Iterable[Entry]) -> None:
         """An entry replaces the one with its id. A bad vector raises ValueError and changes nothing."""
@@ -152,7 +159,7 @@ class MemoryIndex:
         for topic, is_given, everyday in zip(*marks, strict=True):
             if topic:
                 self._topics.remove(topic, is_given=is_given, is_everyday=everyday)
-        self._topics.changed()
+        self._changed()
         conversations = set(self._table["conversation"][rows].tolist())
         self._table["conversation"][rows] = UNSET
         self._table["expires_at"][rows] = _REMOVED
@@ -165,67 +172,91 @@ class MemoryIndex:
         if not self._topics:
             return Subject()
         mentions = [self._topics.mentions(turn, self._rarities) for turn in turns]
-        is_name = self._topics.is_name
-        named = [[each for each in turn if is_name(each.topic)] for turn in mentions]
-        names = follow(named) if named[-1] or not asks_across(turns[-1]) else {}
+        is_name = self._topics.names.__contains__
+        named = [[each for each in turn if is_name(each.topic)] if turn else turn for turn in mentions]
+        names = follow(named) if named[-1] or (any(named) and not asks_across(turns[-1])) else {}
         themes = follow(
-            [[each for each in turn if not is_name(each.topic)] for turn in mentions[-_THEME_TURNS:]]
+            [[each for each in turn if not is_name(each.topic)] for turn in mentions[-_THEME_TURNS:] if turn]
         )
         return Subject(names, themes, any(each.topic in names for each in named[-1]))
 
     def search(self, query: Query) -> Ranking:
         if query.vector.shape != (self._dimensions,):
             raise ValueError(f"The query's vector has shape {query.vector.shape}, not ({self._dimensions},).")
-        allowed = self._table["expires_at"] > query.now
-        if query.feature is not None:
-            features = self._table["feature"]
-            allowed &= (features == UNSET) | (features == _label(query.feature))
-        memories = int(np.count_nonzero(allowed))
-        if not memories or query.limit <= 0:
+        allowed = self._allowed_for(query)
+        if not allowed.count or query.limit <= 0:
             return Ranking([], [])
 
         request = read_request(query.text, query.previous, query.language)
-        lookup = self._keywords.look_up(request.terms, request.fillers, allowed, request.variants)
+        lookup = self._keywords.look_up(request.terms, request.fillers, allowed.mask, request.variants)
         codes = quantise(query.vector)
-        carried = self._carried(query, request, allowed)
-        rows, cosines = pick_candidates(
-            self._vectors, self._table, allowed, codes, lookup.keywords, query.limit
-        )
-        if len(rows) < memories and (meant := self._meant(query, carried, allowed)).any():
-            more, _ = pick_candidates(self._vectors, self._table, meant, codes, lookup.keywords, query.limit)
-            rows = np.union1d(rows, more)
-            cosines = self._vectors.cosines(codes, rows)
-        has_cosine = self._table["embedded"][rows] & codes.any()
-        scored = ranking.score(self._table, rows, cosines, has_cosine, request, lookup)
+        carried = self._carried(query, request, allowed.mask)
+        layout = allowed.layout or self._candidates(query, codes, lookup.keywords, carried, allowed.mask)
+        rows = layout.rows
+        scored = ranking.score(self._table, layout, self._cosines(codes, rows), request, lookup)
         passed = self._passing(scored, query, request, allowed)
         if query.threshold is not None and not request.small_talk:
-            topics, subject, threshold = self._table["topic"][rows], query.subject, query.threshold
+            subject, threshold = query.subject, query.threshold
             if subject.themes:
-                scored, passed = with_theme(scored, passed, shares(topics, subject.themes), threshold)
+                share = shares(self._table["topic"][rows], subject.themes)
+                scored, passed = with_theme(scored, passed, share, threshold)
             if subject.names:
-                names = topics * np.array(list(map(self._topics.is_name, topics.tolist())), np.bool_)
+                known = len(self._topics.names)
                 scored, passed = within_topic(
-                    scored,
-                    passed,
-                    names,
-                    subject.names,
-                    threshold,
-                    self._topics.count_names(),
-                    request.refers,
+                    scored, passed, self._names_of(rows), subject.names, threshold, known, request.refers
                 )
             elif carried is not None:
                 scored, passed = with_carried_words(scored, passed, rows, carried, threshold)
         near_misses = self._best(rows, scored, ~passed, _NEAR_MISSES) if query.with_near_misses else []
         return Ranking(self._best(rows, scored, passed, query.limit), near_misses)
 
-    def _passing(self, scored: ranking.Scored, query: Query, request: Request, allowed: Mask) -> Mask:
+    def _changed(self) -> None:
+        self._topics.changed()
+        self._allowed, self._is_named = {}, None
+
+    def _allowed_for(self, query: Query) -> Allowed:
+        allowed = self._allowed.get(query.feature)
+        if allowed is None or not allowed.since <= query.now < allowed.until:
+            allowed = Allowed.of(self._table, _label(query.feature), query.now)
+            if allowed.count <= EXACT_LIMIT:
+                allowed.layout = Layout(self._table, np.flatnonzero(allowed.mask))
+            if len(self._allowed) >= _KEPT_FEATURES:
+                del self._allowed[next(iter(self._allowed))]
+            self._allowed[query.feature] = allowed
+        return allowed
+
+    def _candidates(
+        self, query: Query, codes: Codes, keywords: list[Keyword], carried: Floats | None, allowed: Mask
+    ) -> Layout:
+        rows = [
+            pick_candidates(self._vectors, self._table, among, codes, keywords, query.limit, query.is_quick)
+            for among in (allowed, self._meant(query, carried, allowed))
+            if among is not None
+        ]
+        return Layout(self._table, distinct(rows) if len(rows) > 1 else rows[0])
+
+    def _cosines(self, codes: Codes, rows: Rows) -> Floats | None:
+        if not np.count_nonzero(codes):
+            return None
+        if len(self._ids) <= EXACT_LIMIT:
+            return self._vectors.all_cosines(codes).take(rows)
+        return self._vectors.cosines(codes, rows)
+
+    def _names_of(self, rows: Rows) -> Rows:
+        """Each one's topic if that is a name, or else 0."""
+        if self._is_named is None:
+            self._is_named = np.isin(self._table["topic"], list(self._topics.names))
+        names: Rows = self._table["topic"][rows] * self._is_named[rows]
+        return names
+
+    def _passing(self, scored: ranking.Scored, query: Query, request: Request, allowed: Allowed) -> Mask:
         if query.threshold is None:
             return np.ones(len(scored.cosines), np.bool_)
         if not query.strict:
             return ranking.above_threshold(scored, query.threshold)
-        passed = ranking.relevant(scored, request, query.threshold, int(np.count_nonzero(allowed)), query.is_quick)
+        passed = ranking.relevant(scored, request, query.threshold, allowed.count, query.is_quick)
         if self._english_only and request.language is not ENGLISH:
-            passed &= ranking.relevant_by_words(scored, request, int(self._table["terms"][allowed].sum()))
+            passed &= ranking.relevant_by_words(scored, request, int(self._table["terms"][allowed.mask].sum()))
         return passed
 
     def _carried(self, query: Query, request: Request, allowed: Mask) -> Floats | None:
@@ -234,22 +265,25 @@ class MemoryIndex:
         turns = [self._keywords.look_up(topic_terms(turn), set(), allowed) for turn in query.earlier]
         return carried_words(turns, len(allowed))
 
-    def _meant(self, query: Query, carried: Floats | None, allowed: Mask) -> Mask:
+    def _meant(self, query: Query, carried: Floats | None, allowed: Mask) -> Mask | None:
         """Rows that the search's own words may not nominate."""
-        topics = [*query.subject.names, *query.subject.themes]
-        meant = np.isin(self._table["topic"], topics) if topics else np.zeros(len(allowed), np.bool_)
+        meant = [self._table["topic"] == topic for topic in (*query.subject.names, *query.subject.themes)]
         if carried is not None:
-            meant |= carried > np.partition(carried, -_CARRIED_ROWS)[-_CARRIED_ROWS]
-        return allowed & meant
+            held = carried[carried > 0]  # most are 0, on which a partition is slow
+            least = np.partition(held, -_CARRIED_ROWS)[-_CARRIED_ROWS] if len(held) >= _CARRIED_ROWS else 0
+            meant.append(carried > least)
+        return reduce(np.logical_or, meant) & allowed if meant else None
 
     def _rarities(self, terms: Sequence[int]) -> dict[int, float]:
-        live = self._table["expires_at"] > _REMOVED
-        counts = self._keywords.counts(terms, live)
-        return {term: rarity(counts.get(term, 0), len(self)) for term in terms}
+        live = self._table["expires_at"] > _REMOVED if len(self) < len(self._ids) else None
+        held = self._keywords.rows_with(terms, live)
+        return dict.fromkeys(terms, 1.0) | {term: rarity(len(rows), len(self)) for term, rows in held.items()}
 
     def _best(self, rows: Rows, scored: ranking.Scored, among: Mask, limit: int) -> list[Match]:
         """Ties go to the newer memory, then to the lower id."""
         slots = among.nonzero()[0]
+        if not len(slots):
+            return []
         if len(slots) > limit:
             relevance = scored.relevance[slots]
             slots = slots[relevance >= np.partition(relevance, -limit)[-limit]]
@@ -275,7 +309,7 @@ class MemoryIndex:
             statement.terms.update(terms(entry.topic) if entry.topic else ())
         self._keywords.append(first_row, [statement.terms for statement in statements])
         topics = list(map(self._count_topic, entries))
-        self._topics.changed()
+        self._changed()
         self._table.append(
             len(entries),
             at=[entry.at for entry in entries],

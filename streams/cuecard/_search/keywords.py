@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
+from operator import lt
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ Postings = NDArray[np.int64]
 _ROW_BITS = 63 - TERM_BITS
 _ROW_MASK = (1 << _ROW_BITS) - 1
 MAX_ROWS = _ROW_MASK
+_NO_ROWS: Rows = np.empty(0, np.int64)
 
 _MAX_RECENT = 1 << 14  # writes go to a small array, so that few of them move a large index's postings
 _MAX_QUERY_TERMS = 64
@@ -75,13 +77,14 @@ class KeywordIndex:
     def look_up(self, terms: set[int], fillers: set[int], allowed: Mask, variants: Variants = NONE) -> Lookup:
         """The terms that allowed rows hold, weighed among those rows alone."""
         count = int(np.count_nonzero(allowed))
-        ways = variants.resolve(terms, fillers, self.counts(variants.all_terms(terms), allowed), count)
+        among = allowed if count < len(allowed) else None
+        held = self.rows_with(variants.all_terms(terms), among)
+        ways = variants.resolve(terms, fillers, {term: len(rows) for term, rows in held.items()}, count)
         wanted = sorted(ways, key=lambda term: (not term & IDENTIFIER, term))[:_MAX_QUERY_TERMS]
-        found = self._rows_with([term | kind for term in wanted for kind in (0, SPEAKER)])
-        if count < len(allowed):
-            found = [rows[allowed[rows]] if len(rows) else rows for rows in found]
+        held |= self.rows_with([term | SPEAKER for term in wanted if term not in terms], among)
         names, rarities = [], []
-        for term, rows, spoke in zip(wanted, found[::2], found[1::2], strict=True):
+        for term in wanted:
+            rows, spoke = held.get(term, _NO_ROWS), held.get(term | SPEAKER, _NO_ROWS)
             if len(spoke) >= _LEAST_SPOKEN:
                 names.append(Name(spoke, mentioned=rows))
                 continue
@@ -107,31 +110,28 @@ class KeywordIndex:
         ]
         return Lookup(keywords, names, total)
 
-    def counts(self, terms: Sequence[int], allowed: Mask) -> dict[int, int]:
-        """How many allowed rows hold each term, for those that any does."""
+    def rows_with(self, terms: Sequence[int], among: Mask | None) -> dict[int, Rows]:
+        """For each term that any of those rows holds."""
+        if not terms:
+            return {}
+        terms = list(set(terms))
         starts = np.array(terms, np.int64) << _ROW_BITS
-        counts = np.zeros(len(terms), np.int64)
-        for postings in (self._settled, self._recent):
-            counts += postings.searchsorted(starts | _ROW_MASK) - postings.searchsorted(starts)
-        held = {term: count for term, count in zip(terms, counts.tolist(), strict=True) if count}
-        if allowed.all():
-            return held
-        exact = (int(np.count_nonzero(allowed[rows])) for rows in self._rows_with(list(held)))
-        return {term: count for term, count in zip(held, exact, strict=True) if count}
+        ends = starts | _ROW_MASK
+        found: dict[int, Rows] = {}
+        for postings in filter(len, (self._settled, self._recent)):
+            firsts, lasts = postings.searchsorted(starts).tolist(), postings.searchsorted(ends).tolist()
+            for term, first, last in compress(zip(terms, firsts, lasts, strict=True), map(lt, firsts, lasts)):
+                rows = postings[first:last] & _ROW_MASK
+                found[term] = np.concatenate((found[term], rows)) if term in found else rows
+        if among is None:
+            return found
+        return {term: kept for term, rows in found.items() if len(kept := rows[among[rows]])}
 
     def compact(self, keep: Mask, new_rows: Rows) -> None:
         postings = _merge(self._settled, self._recent)
         postings = postings[keep[postings & _ROW_MASK]]
         self._settled = postings & ~_ROW_MASK | new_rows[postings & _ROW_MASK]
         self._recent = np.empty(0, np.int64)
-
-    def _rows_with(self, terms: Sequence[int]) -> list[Rows]:
-        bounds = np.array([term << _ROW_BITS | row for term in terms for row in (0, _ROW_MASK)], np.int64)
-        found = _slices(self._recent, bounds)
-        if len(self._settled):
-            pairs = zip(_slices(self._settled, bounds), found, strict=True)
-            found = [np.concatenate((old, new)) if len(new) else old for old, new in pairs]
-        return [postings & _ROW_MASK if len(postings) else postings for postings in found]
 
 
 def rarity(holders: int, memories: int) -> float:
@@ -143,8 +143,3 @@ def _merge(left: Postings, right: Postings) -> Postings:
     merged = np.concatenate((left, right))
     merged.sort(kind="stable")  # linear on two sorted runs
     return merged
-
-
-def _slices(postings: Postings, bounds: Postings) -> list[Postings]:
-    edges = postings.searchsorted(bounds).tolist()
-    return [postings[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]

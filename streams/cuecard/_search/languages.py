@@ -29,6 +29,10 @@ class Language:
         with _stemmer_lock:
             return self.stemmer.stemWord(word) if self.stemmer else word[:_ROOT_LETTERS]
 
+    def stems(self, words: list[str]) -> list[str]:
+        with _stemmer_lock:
+            return self.stemmer.stemWords(words) if self.stemmer else [word[:_ROOT_LETTERS] for word in words]
+
 
 _KNOWN = {
     code: Language(

@@ -19,6 +19,7 @@ _BYTE_OFFSET = np.uint8(128)  # FAISS keeps a signed byte as its value plus this
 
 class VectorIndex:
     def __init__(self, dimensions: int) -> None:
+        self._dimensions = dimensions
         self._bytes = faiss.IndexScalarQuantizer(
             dimensions, faiss.ScalarQuantizer.QT_8bit_direct_signed, faiss.METRIC_INNER_PRODUCT
         )
@@ -46,7 +47,9 @@ class VectorIndex:
 
     def cosines(self, query: Codes, rows: Rows) -> Floats:
         vector = query.astype(np.float32)
-        return _cosines(self._codes(rows).astype(np.float32) @ vector, self._norms[rows], vector)
+        codes = self._stored().take(rows, axis=0)
+        codes ^= _BYTE_OFFSET
+        return _cosines(codes.view(np.int8).astype(np.float32) @ vector, self._norms.take(rows), vector)
 
     def distances(self, query: Codes) -> NDArray[np.int32]:
         """A rough distance to every vector. Only for an index past `EXACT_LIMIT`."""
@@ -69,10 +72,14 @@ class VectorIndex:
         index.append(self._codes(keep))
         return index
 
-    def _codes(self, rows: Rows | Mask | slice) -> Codes:
-        count, width = len(self._norms), self._bytes.code_size
-        stored = faiss.rev_swig_ptr(self._bytes.codes.data(), count * width).reshape(count, width)
-        codes: Codes = (stored[rows] ^ _BYTE_OFFSET).view(np.int8)
+    def _stored(self) -> NDArray[np.uint8]:
+        """FAISS's own bytes, valid until the next append."""
+        shape = len(self._norms), self._dimensions
+        stored: NDArray[np.uint8] = faiss.rev_swig_ptr(self._bytes.codes.data(), shape[0] * shape[1])
+        return stored.reshape(shape)
+
+    def _codes(self, rows: Mask | slice) -> Codes:
+        codes: Codes = (self._stored()[rows] ^ _BYTE_OFFSET).view(np.int8)
         return codes
 
     def _sign_bits(self, codes: Codes) -> NDArray[np.uint8]:
@@ -87,5 +94,5 @@ class VectorIndex:
 
 def _cosines(products: Floats, norms: Floats, query: Floats) -> Floats:
     # Sums of products of bytes are exact in float32, so a vector's row cannot change its result.
-    cosines: Floats = products / (norms * np.float32(max(np.sqrt(query @ query), 1)))
+    cosines: Floats = products / (norms * np.float32(max(np.sqrt(query.dot(query)), 1)))
     return cosines

@@ -94,6 +94,8 @@ class Statement:
 class Request:
     """A search's wording."""
 
+    text: str
+    """As it is embedded."""
     language: Language
     terms: set[int]
     fillers: set[int]
@@ -157,6 +159,7 @@ def read_request(text: str, previous: str | None, language_tag: str | None = Non
         short = {term(word, language) for word in words if len(word) <= _LONGEST_STOP_WORD}
         fillers = {each for each in found & short if not each & FRAGMENT}
     return Request(
+        text=typed,
         language=language,
         terms=found,
         fillers=fillers,

@@ -5,19 +5,22 @@ Every signal is absolute, never relative to the other candidates, so scores comp
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cuecard._search.keywords import Lookup, Name
+from cuecard._search.layout import Layout
 from cuecard._search.phrasing import Request
-from cuecard._search.rows import UNSET, Mask, Rows, Table
+from cuecard._search.rows import Mask, Table
 from cuecard._search.vectors import Floats
 
-# What a turn takes from the one before it, two before, after and two after. An answer takes more.
-_KEYWORD_SHARES = np.array([[0.5], [0.6], [0.45], [0.3]], np.float32)
-_COSINE_SHARES = np.array([[0.45], [0.6], [0.5], [0.0]], np.float32)
-_ANSWER_SHARES = np.array([[0.4], [0.0], [0.0], [0.0]], np.float32)
+# What a turn takes from the one before it, two before, after and two after. An answer (column 1) takes more.
+_ANSWER_SHARES = np.array([[0, 0.4], [0, 0], [0, 0], [0, 0]], np.float32)
+_KEYWORD_SHARES = np.array([[0.5], [0.6], [0.45], [0.3]], np.float32) + _ANSWER_SHARES
+_COSINE_SHARES = np.array([[0.45], [0.6], [0.5], [0.0]], np.float32) + _ANSWER_SHARES
+_NO_MEANING = np.array([-1], np.float32)
 
 _KEYWORD_WEIGHT = 1.6
 _HALF_WEIGHT_SPECIFICITY = 2.0  # one shared word proves less than three
@@ -65,57 +68,62 @@ class Scored:
     sounds_alike: Mask
 
 
-def score(
-    table: Table, rows: Rows, cosines: Floats, has_cosine: Mask, request: Request, lookup: Lookup
-) -> Scored:
-    # A candidate's slot is its place in `rows`. Other rows, and NO_ROW, share one more slot at the end.
+def score(table: Table, layout: Layout, cosines: Floats | None, request: Request, lookup: Lookup) -> Scored:
+    """`cosines` is None for a search that has no vector."""
+    rows, slots, neighbours, keywords = layout.rows, layout.slots, layout.neighbours, lookup.keywords
     count = len(rows)
-    slots = np.full(len(table["at"]) + 1, count, np.int32)
-    slots[rows] = np.arange(count)
-    neighbours = _neighbours(table, rows, slots)
-    answers = np.append(table["asks"][rows], False).take(neighbours[0])
-    answer_shares = _ANSWER_SHARES * answers
-
-    held = np.zeros((len(lookup.keywords), count + 1), np.float32)
-    for weights, keyword in zip(held, lookup.keywords, strict=True):
-        weights[slots.take(keyword.rows)] = keyword.weight
+    held = np.zeros((len(keywords), count + 1), np.float32)
+    for weights, keyword in zip(held, keywords, strict=True):
+        weights.put(slots.take(keyword.rows), keyword.weight)
     held[:, count] = 0
-    own = held[:, :count]
-    borrowed = (held.take(neighbours, axis=1) * (_KEYWORD_SHARES + answer_shares)).max(axis=1)
+    matched = own = held[:, :count]
+    if neighbours is not None:
+        borrowed = held.take(neighbours, axis=1)
+        borrowed *= _KEYWORD_SHARES.take(layout.answers, axis=1)
+        matched = np.maximum(own, borrowed.max(axis=1))
     keyword_weight = _KEYWORD_WEIGHT * lookup.specificity / (lookup.specificity + _HALF_WEIGHT_SPECIFICITY)
-    relevance = keyword_weight * np.maximum(own, borrowed).sum(axis=0)
-    coverage = own[[keyword.way != "guess" for keyword in lookup.keywords]].sum(axis=0)
-    identifier = own[[keyword.identifier for keyword in lookup.keywords]].sum(axis=0) > 0
+    relevance = keyword_weight * matched.sum(axis=0)
+    sure = [keyword.way != "guess" for keyword in keywords]
+    coverage = (own if all(sure) else own[sure]).sum(axis=0)
+    identifier = _holds_any(own, [keyword.identifier for keyword in keywords])
     relevance[identifier] += _IDENTIFIER_BONUS
 
-    meaning = np.where(has_cosine, cosines, coverage)
-    gaps = np.append(meaning, np.float32(-1)).take(neighbours) - meaning
-    relevance += meaning + (gaps * (_COSINE_SHARES + answer_shares)).max(axis=0, initial=0)
+    in_context = meaning = coverage if cosines is None else np.where(layout.embedded, cosines, coverage)
+    if neighbours is None:
+        relevance += meaning
+    else:
+        gaps = np.concatenate((meaning, _NO_MEANING)).take(neighbours) - meaning
+        in_context = np.maximum(meaning, meaning + gaps[0] * layout.answers / 2)
+        gaps *= _COSINE_SHARES.take(layout.answers, axis=1)
+        relevance += meaning + gaps.max(axis=0, initial=0)
 
-    spoken = table["conversation"][rows] != UNSET
     if lookup.names:
         relevance += _speaker_bonus(lookup.names, slots, count)
     if request.month is not None or request.year is not None:
-        relevance[spoken & _said_then(table["at"][rows], request)] += _DATE_BONUS
+        relevance[layout.spoken & _said_then(table["at"][rows], request)] += _DATE_BONUS
     if request.asks_when:
         relevance[table["tells_time"][rows]] += _TIME_BONUS
 
     # Outside a conversation, a question with its answer is a FAQ entry, and loses nothing.
-    question_share = table["question_share"][rows].astype(np.float32)
-    factors = np.where(spoken, 1 - _QUESTION_PENALTY * question_share, _STANDALONE_FACTOR)
-    factors[question_share == 1] = _BARE_QUESTION_FACTOR
+    factors = np.where(layout.spoken, 1 - _QUESTION_PENALTY * layout.question_share, _STANDALONE_FACTOR)
+    factors[layout.question_share == 1] = _BARE_QUESTION_FACTOR
     return Scored(
         relevance * factors,
-        cosines,
+        np.zeros(count, np.float32) if cosines is None else cosines,
         meaning,
-        in_context=np.maximum(meaning, meaning + gaps[0] * answers / 2),
-        coverage=coverage,
-        rare_word=own[[keyword.rare and keyword.way != "guess" for keyword in lookup.keywords]].sum(axis=0)
-        > 0,
+        in_context,
+        coverage,
+        rare_word=_holds_any(own, [keyword.rare and keyword.way != "guess" for keyword in keywords]),
         identifier=identifier,
-        sounds_alike=own[[keyword.rare and keyword.way != "word" for keyword in lookup.keywords]].sum(axis=0)
-        > 0,
+        sounds_alike=_holds_any(own, [keyword.rare and keyword.way != "word" for keyword in keywords]),
     )
+
+
+def _holds_any(own: Floats, chosen: list[bool]) -> Mask:
+    holds = np.zeros(own.shape[1], np.bool_)
+    for weights in compress(own, chosen) if any(chosen) else ():
+        holds |= weights > 0
+    return holds
 
 
 def above_threshold(scored: Scored, threshold: float) -> Mask:
@@ -152,16 +160,6 @@ def relevant_by_words(scored: Scored, request: Request, terms: int) -> Mask:
 def to_score(relevance: float) -> float:
     """From 0 towards 1, keeping the order."""
     return -math.expm1(-max(relevance, 0.0))
-
-
-def _neighbours(table: Table, rows: Rows, slots: NDArray[np.int32]) -> Rows:
-    """The slots of the turns one before, two before, one after and two after each candidate."""
-    count = len(rows)
-    neighbours = np.full((4, count + 1), count)
-    for near, far, column in ((0, 1, "before"), (2, 3, "after")):
-        neighbours[near, :count] = slots.take(table[column][rows])
-        neighbours[far] = neighbours[near].take(neighbours[near])
-    return np.ascontiguousarray(neighbours[:, :count])
 
 
 def _speaker_bonus(names: list[Name], slots: NDArray[np.int32], count: int) -> Floats:

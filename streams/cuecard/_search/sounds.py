@@ -1,7 +1,7 @@
 """Keys that are equal for words that sound alike, since a recogniser spells a rare name by ear."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from jellyfish import metaphone
@@ -38,16 +38,20 @@ def blurred(key: str) -> list[str]:
     return [key[:n] + key[n + 1 :] for n in range(len(key))] if len(key) > LONG_KEY + 1 else []
 
 
-def pieced_together(words: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+def pieced_together(words: Sequence[str]) -> list[tuple[int, int, str]]:
     """The start, end and key of each run of words that may be one: "a tour of a statin"."""
     keys = list(map(sound, words))
-    inner = [key.lstrip("AHWY") for key in keys]
+    later = [(key.lstrip("AHWY"), bool(key), len(word)) for key, word in zip(keys, words, strict=True)]
+    runs = []
     for start, key in enumerate(keys):
-        letters = len(words[start])
-        for last in range(start + 1, min(start + _MOST_PIECES, len(words))) if key else ():
-            if not keys[last]:
+        letters, end, least = len(words[start]), start + 1, _LEAST_KEY_OF_TWO
+        for inner, has_sound, length in later[end : start + _MOST_PIECES] if key else ():
+            if not has_sound:
                 break
-            key += inner[last].removeprefix(key[-1])
-            letters += len(words[last])
-            if letters > LONG_KEY + 1 and len(key) >= (LONG_KEY if last - start > 1 else _LEAST_KEY_OF_TWO):
-                yield start, last + 1, key
+            key += inner.removeprefix(key[-1])
+            letters += length
+            end += 1
+            if letters > LONG_KEY + 1 and len(key) >= least:
+                runs.append((start, end, key))
+            least = LONG_KEY
+    return runs

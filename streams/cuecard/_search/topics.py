@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from cuecard._search.dictation import in_figures
@@ -13,7 +14,7 @@ from cuecard._search.terms import term, words_of
 _MOST_WORDS = 12
 _MOST_NAMES_WITH_A_WORD = 200
 _CACHED_TURNS = 4096
-_BYTES_PER_TOPIC = 1200
+_BYTES_PER_TOPIC = 1600
 _BYTES_PER_TURN = 300
 
 _BY_SOUND = 0.85
@@ -57,6 +58,14 @@ class _Word(NamedTuple):
     """How surely it is said when the name is."""
 
 
+class _Weights(NamedTuple):
+    """Of a name's words, by how rare the index has them."""
+
+    worth: list[float]
+    needed: list[float]
+    total: float
+
+
 def _plain_words(text: str) -> list[str]:
     text = in_figures(text.lower().replace("'s ", "s ").replace("’s ", "s "), ENGLISH)
     return words_of(_GAP_IN_A_NUMBER.sub("", text))
@@ -69,7 +78,8 @@ class Topics:
         self._words: dict[int, list[_Word]] = {}
         self._memories: Counter[int] = Counter()
         self._total = 0
-        self._names: int | None = None
+        self._names: set[int] | None = None
+        self._weighed: dict[int, _Weights] = {}
         self._given: Counter[int] = Counter()
         self._everyday: Counter[int] = Counter()
         self._named_with: dict[int, set[int]] = defaultdict(set)
@@ -110,11 +120,13 @@ class Topics:
 
     def changed(self) -> None:
         self._heard.clear()
+        self._weighed.clear()
         self._names = None
 
-    def count_names(self) -> int:
+    @property
+    def names(self) -> set[int]:
         if self._names is None:
-            self._names = sum(map(self.is_name, self._words))
+            self._names = set(filter(self.is_name, self._words))
         return self._names
 
     def is_topic(self, topic: int) -> bool:
@@ -137,13 +149,15 @@ class Topics:
         words = _plain_words(turn)
         said = list(map(term, words))
         own = rarities(said)
-        heard = _heard_keys(words, [not each or own[each] < 1 for each in said])
-        named = (self._named_with[key] for key in heard if key in self._named_with)
+        heard = _heard_keys(words, [not each or own[each] < 1 for each in said], self._named_with)
+        named = (self._named_with[key] for key in heard)
         candidates = {
             t for each in named if len(each) <= _MOST_NAMES_WITH_A_WORD for t in each if self.is_topic(t)
         }
-        rarity = rarities(list({word.term for topic in candidates for word in self._words[topic]}))
-        found = (self._mention(topic, said, heard, rarity) for topic in candidates)
+        if unweighed := [topic for topic in candidates if topic not in self._weighed]:
+            rarity = rarities([word.term for topic in unweighed for word in self._words[topic]])
+            self._weighed.update((topic, _weigh(self._words[topic], rarity)) for topic in unweighed)
+        found = [self._mention(topic, said, heard) for topic in candidates]
         kept: list[Mention] = []
         # The same words mean one thing: "Hyde Street Pier" doesn't also mention Hyde Street.
         for mention in sorted(filter(None, found), key=lambda each: (-each.evidence, each.start)):
@@ -164,15 +178,14 @@ class Topics:
         ]
 
     def _mention(
-        self,
-        topic: int,
-        said: list[int],
-        heard: dict[int, list[tuple[int, int, float]]],
-        rarity: dict[int, float],
+        self, topic: int, said: list[int], heard: dict[int, list[tuple[int, int, float]]]
     ) -> Mention | None:
-        words = self._words[topic]
-        worth = [rarity[word.term] * word.weight for word in words]
-        weights = [each * rarity[words[n].term] * words[n].need for n, each in enumerate(worth)]
+        words, (worth, weights, total) = self._words[topic], self._weighed[topic]
+        is_missing, most = heard.keys().isdisjoint, 0.0
+        for word, weight in zip(words, weights, strict=True):
+            most += 0 if is_missing(word.keys) else weight
+        if most / total < _LEAST_SHARE - 1e-9:  # as for most, which share just one common word with the turn
+            return None
         places = [(*at, n) for n, word in enumerate(words) for key in word.keys for at in heard.get(key, ())]
         places.sort(key=lambda place: (place[0], -place[2], place[1], place[3]))
         found = []
@@ -183,13 +196,19 @@ class Topics:
                 gap = sum(map(bool, said[end:begins]))
                 if begins >= end and n not in sure and gap <= _GAP and begins <= end + 3:
                     sure[n], end = quality * (_OUT_OF_ORDER if n < max(sure, default=0) else 1), ends
-            share = sum(weights[n] * quality for n, quality in sure.items()) / (sum(weights) or 1)
+            share = sum(weights[n] * quality for n, quality in sure.items()) / total
             evidence = sum(worth[n] * quality for n, quality in sure.items())
             strength = min(1, share * (evidence / _SURE_EVIDENCE if share < 1 else 0.5 + evidence))
             is_word = any(words[n].weight != _NUMBER_WEIGHT for n in sure) or len(sure) > 1
             if is_word and share >= _LEAST_SHARE and strength >= _LEAST_STRENGTH:
                 found.append(Mention(topic, strength, share * evidence, start, end))
         return max(found, key=lambda each: each.evidence, default=None)
+
+
+def _weigh(words: list[_Word], rarity: dict[int, float]) -> _Weights:
+    worth = [rarity[word.term] * word.weight for word in words]
+    needed = [each * rarity[word.term] * word.need for word, each in zip(words, worth, strict=True)]
+    return _Weights(worth, needed, sum(needed) or 1)
 
 
 def _is_ordinary_word(mention: Mention, words: list[str], turn: str) -> bool:
@@ -221,17 +240,24 @@ def _read_word(word: str, need: float) -> _Word:
     return _Word(term(word), keys, weight, need)
 
 
-def _heard_keys(words: list[str], is_known: list[bool]) -> dict[int, list[tuple[int, int, float]]]:
+def _heard_keys(
+    words: list[str], is_known: list[bool], sought: Container[int]
+) -> dict[int, list[tuple[int, int, float]]]:
     """Where each key was heard, and how surely. A word that the memories use was probably heard right."""
     heard = defaultdict(list)
+    pairs = [first + second for first, second in pairwise(words)]
+    stems = list(map(hash, ENGLISH.stems([*words, *pairs])))
     for place, word in enumerate(words):
-        heard[hash(ENGLISH.stem(word))].append((place, place + 1, 1.0))
-        if place and len(joined := words[place - 1] + word) > LONG_KEY:
-            heard[hash(ENGLISH.stem(joined))].append((place - 1, place + 1, 1.0))
-        if not is_known[place] and len(key := sound(word)) > 1:
+        if stems[place] in sought:
+            heard[stems[place]].append((place, place + 1, 1.0))
+        if place and (joined := stems[len(words) + place - 1]) in sought and len(pairs[place - 1]) > LONG_KEY:
+            heard[joined].append((place - 1, place + 1, 1.0))
+        if not is_known[place] and len(key := sound(word)) > 1 and hash(f"~{key}") in sought:
             quality = _BY_SOUND if len(key) > _LEAST_SOUND else _BY_SHORT_SOUND
             heard[hash(f"~{key}")].append((place, place + 1, quality))
     for start, end, key in pieced_together(words):
+        if hash(f"~{key}") not in sought:
+            continue
         is_long, unknown = len(key) > LONG_KEY, is_known[start:end].count(False)
         if unknown or is_long:
             is_sure = is_long or (unknown == end - start and len(key) > _LEAST_SOUND)

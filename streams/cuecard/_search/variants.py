@@ -66,8 +66,10 @@ class Variants:
                 del wanted[word]
                 wanted[key] = way
         for key, (pieces, way) in self.pieced.items():
+            if key not in alike:
+                continue
             unheld = [piece for piece in pieces if piece not in held]
-            if key in alike and (way != "guess" or unheld == pieces):
+            if way != "guess" or unheld == pieces:
                 wanted = {each: how for each, how in wanted.items() if each not in unheld} | {key: way}
         for forms in self.codes:
             if found := next((form for form in forms if form in held), None):
@@ -105,10 +107,12 @@ def sought_variants(words: Sequence[str], codes: Sequence[Code], language: Langu
             found.sounds[each] = sound_term(key), _way(key)
     lengths = list(map(len, keys))
     for start, end, key in pieced_together(words) if language is ENGLISH else ():
+        pieces, size = own[start:end], len(key)
+        if not (any(pieces) if size >= LONG_KEY else all(pieces)):
+            continue
         # A word with a neighbour attached is no new word.
-        is_new = len(key) > max(lengths[start:end]) + (end - start > 2 or 0 in own[start:end])
-        if is_new and (any if len(key) >= LONG_KEY else all)(own[start:end]):
-            found.pieced[sound_term(key)] = own[start:end], _way(key)
+        if size > max(lengths[start:end]) + (end - start > 2 or 0 in pieces):
+            found.pieced[sound_term(key)] = pieces, _way(key)
     for start, (first, second) in enumerate(pairwise(words)):
         if (first + second).isalpha() and any(own[start : start + 2]):
             found.pieced[term(first + second)] = own[start : start + 2], "word"

@@ -67,6 +67,8 @@ def _pipeline() -> list:
             "s",
         ),
         _by_worker("Checkpoint age", "How much a restart would fold again.", "checkpoint_age_seconds", "s"),
+        _rates("Searches of partials", "model: it had no word vectors.", "partial_searches", "vector", 16),
+        _by_worker("Word vectors", "Word pieces that quick searches know.", "word_vectors"),
         _rates("Dead letters", "Records that could not be used.", "dead_letters", "reason", 12),
         _rates(
             "Refused requests", "429: overload. 503: partitions moving.", "requests_refused", "status", 12

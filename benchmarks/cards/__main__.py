@@ -17,6 +17,7 @@ from typing import Any
 import click
 
 from benchmarks import recall
+from benchmarks.cards.partials import partials
 from benchmarks.cards.phone import Phone
 from benchmarks.cards.public_sets import Scores, dstc10, prefeval, sgd, xquad
 from benchmarks.cards.scenarios import scenarios
@@ -45,6 +46,7 @@ _RUNS: list[list[tuple[str, str, Scorer]]] = [
     [
         ("LoCoMo", "locomo", locomo),
         ("LoCoMo, lower case, no marks", "locomo", partial(locomo, as_heard=True)),
+        ("LoCoMo, names deleted, as partials", "locomo", partials),
     ],
 ]
 _BY_FIELD = {"scenarios": "scenarios", "dialogues": "dstc10", "languages": "xquad", "questions": "locomo"}

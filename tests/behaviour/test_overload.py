@@ -72,7 +72,7 @@ def test_a_partial_waits_for_spare_time_until_it_is_read_or_proves_final(own_ser
     speak("hold the only place for partials")
     read, finished, left, erased = speak(words), speak(words), speak(words[:-3], words), speak(words)
     api.ok("DELETE", erased.path)
-    assert api.metric("cuecard_search_queue") == 4
+    eventually(lambda: api.metric("cuecard_search_queue") == 4)  # once the first one's words are learnt
     assert api.metric("cuecard_searches_total", outcome="shed") == 1
 
     assert read.recalled() == [fact]

@@ -1,9 +1,12 @@
+import numpy as np
+
 from cuecard._core.memory.erasure import memory_subject
 from cuecard._core.memory.records import Memory, Owner, Source, Write
 from cuecard._core.secrets.masking import Masker
 from cuecard._log.shares import Shares
 from cuecard._memory.index_cache import IndexCache
 from cuecard._memory.table import MemoryTable
+from cuecard._search.index import Query
 from cuecard._telemetry.metrics import Metrics
 from cuecard.pipeline._store.rows import TopicRows
 
@@ -34,6 +37,26 @@ async def test_an_index_leaves_with_its_last_memory_and_comes_back_with_the_next
     assert (indexes.holds(rows, ADA.group), indexes.nbytes) == (False, 0)
     table.write(write("booking"), 11)
     assert len(await indexes.load(rows, ADA.group)) == 1
+
+
+async def test_a_memory_that_a_search_has_read_is_counted_and_is_not_kept_past_a_change():
+    rows, indexes = TopicRows(), IndexCache("model", 8, 2**20, Masker(), Shares(Metrics()))
+    table, query = (
+        MemoryTable(rows, None, indexes),
+        Query("a", None, np.ones(8, np.float32), 9, None, None, 0),
+    )
+
+    async def found():
+        return {hit.memory.text for hit in (await indexes.search(rows, ADA, query)).hits}
+
+    table.write(write("parcel", "refund"), 1)
+    await indexes.load(rows, ADA.group)
+    unsearched = indexes.nbytes
+    assert await found() == {"A parcel", "A refund"} and indexes.nbytes > unsearched + 1000
+    table.write(Write(ADA, (Memory("parcel", "Rewritten", "is", 2, False, (Source("api", 0),)),)), 2)
+    table.erase(memory_subject(ADA.group, "refund"), 3)
+    assert not indexes._slots[rows, ADA.group].recent.memories
+    assert await found() == {"Rewritten"}
 
 
 async def test_the_tenant_with_the_most_in_the_cache_loses_its_oldest_first():

@@ -40,6 +40,20 @@ def ids(index, **fields):
     return [match.id for match in index.search(query(**fields)).matches]
 
 
+def test_what_a_search_keeps_follows_expiry_features_and_writes():
+    index = index_of([entry("soon", 0.9, expires_at=150.0), entry("billing", 0.8, feature="billing")])
+    assert [ids(index, now=now) for now in (100.0, 150.0, 149.0)] == [
+        ["soon", "billing"],
+        ["billing"],
+        ["soon", "billing"],
+    ]
+    assert [ids(index, feature=f"other {n}") for n in range(9)] == [["soon"]] * 9
+    index.add([entry("new", 0.7)])
+    assert ids(index) == ["soon", "billing", "new"]
+    index.remove(["soon"])
+    assert ids(index) == ["billing", "new"]
+
+
 def corpus(size):
     """Clustered vectors, in conversations, with every kind of field."""
     numbers, choices = np.random.default_rng(size), random.Random(size)

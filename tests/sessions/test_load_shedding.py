@@ -14,8 +14,8 @@ def waits(share):
 
 
 def test_a_loop_under_its_share_always_has_time_and_one_over_it_soon_has_none():
-    assert not any(waits(0.35))
-    assert all(waits(0.5)[30:])
+    assert not any(waits(0.65))
+    assert all(waits(0.8)[30:])
 
 
 def test_neither_a_long_rest_nor_a_long_overload_is_remembered_for_long():
@@ -34,7 +34,7 @@ async def test_work_waits_for_a_busy_loop_then_starts_in_order_with_the_newest_i
     monkeypatch.setattr(spare, "_last_start", math.inf)  # no trickle
 
     def work(name):
-        def start(urgent):
+        def start():
             started.put_nowait(name)
             if name == "no longer wanted":
                 return None
@@ -58,7 +58,7 @@ async def test_a_tenant_whose_search_is_stuck_holds_up_no_other(monkeypatch):
     monkeypatch.setattr(load_shedding.LoopBudget, "wait_s", lambda *_: 0)
     spare, started = PartialSearchQueue(at_once=1), []
     for key, tenant in enumerate(["noisy"] * 5 + ["quiet"]):
-        spare.offer(key, lambda urgent, tenant=tenant: started.append(tenant) or asyncio.Future(), tenant)
+        spare.offer(key, lambda tenant=tenant: started.append(tenant) or asyncio.Future(), tenant)
     assert (started, len(spare)) == (["noisy", "quiet"], 4)
 
 
@@ -69,6 +69,6 @@ async def test_a_loop_that_never_has_time_still_starts_work_now_and_then(monkeyp
     with monkeypatch.context() as frozen:
         frozen.setattr(load_shedding, "time", SimpleNamespace(monotonic=lambda: 0, thread_time=lambda: 0))
         for key, turn in enumerate(turns):
-            spare.offer(key, lambda urgent, turn=turn: turn.set_result(urgent) or turn)
+            spare.offer(key, lambda turn=turn: turn.set_result(True) or turn)
     assert len(spare) == 2
-    assert await asyncio.wait_for(asyncio.gather(*turns), 30) == [False] * 3
+    assert await asyncio.wait_for(asyncio.gather(*turns), 30) == [True] * 3

@@ -58,10 +58,10 @@ class Driver:
         self.now = end
         return self
 
-    def answer(self, search, *hits):
+    def answer(self, search, *hits, is_quick=False):
         found = [hit(each) if isinstance(each, str) else each for each in hits]
         before = self.session.prefetch[search.speaker].answered
-        self.step(SearchAnswered(search.speaker, search.request, found))
+        self.step(SearchAnswered(search.speaker, search.request, found, is_quick))
         return self.session.prefetch[search.speaker].answered != before
 
     def of_kind(self, kind):

@@ -43,7 +43,9 @@ class _Recent:
     nbytes: int = 0
 
     def get(self, rows: ReadableRows, group: str, memory_id: str) -> Memory | None:
-        if (memory := self.memories.get(memory_id)) is None and (memory := get_memory(rows, group, memory_id)):
+        if (memory := self.memories.get(memory_id)) is None and (
+            memory := get_memory(rows, group, memory_id)
+        ):
             size = _RECENT_BYTES_EACH + len(memory.searched_text) + len(memory.metadata or "")
             if self.nbytes + size > _RECENT_BYTES:
                 self.memories, self.nbytes = {}, 0

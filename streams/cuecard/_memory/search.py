@@ -80,12 +80,7 @@ class MemorySearch:
         started = time.perf_counter()
         found = await self.rank(structs.replace(lookup, is_quick=True, explains=False), vector)
         seconds = time.perf_counter() - started
-        self.metrics.search_seconds["quick"].observe(seconds)
-        found.ms = dict.fromkeys(("queue", "embed"), 0) | dict.fromkeys(
-            ("index", "total"), round(seconds * 1000, 2)
-        )
-        found.trigger, found.at = trigger, time.time()
-        return found
+        return self._timed(found, trigger, {"queue": 0, "embed": 0, "index": seconds, "total": seconds})
 
     def embed(self, lookup: Lookup, priority: float) -> Embedding:
         return self.embeddings.submit(
@@ -129,6 +124,9 @@ class MemorySearch:
             "index": ended - embedded,
             "total": ended - embedding.queued,
         }
+        return self._timed(found, trigger, stages)
+
+    def _timed(self, found: SearchResult, trigger: str, stages: dict[str, float]) -> SearchResult:
         for stage, seconds in stages.items():
             self.metrics.search_seconds[stage].observe(seconds)
             found.ms[stage] = round(seconds * 1000, 2)
@@ -161,9 +159,9 @@ class MemorySearch:
         vector = np.frombuffer(request.vector, np.float32)
         if request.model != self.embeddings.model:
             vector = await self.embed(request.lookup, QUERY).result
-        owner, lookup = request.owner, request.lookup
-        await reembedding.make_searchable(owner.group)
-        archive = await self.indexes.archive(table.rows, owner.group) if lookup.occasion else None
+        owner, lookup, group = request.owner, request.lookup, request.owner.group
+        await reembedding.make_searchable(group)
+        archive = await self.indexes.archive(table.rows, group) if lookup.occasion else None
         found = await self._search_index(table.rows, owner, lookup, vector)
         if not (archive and lookup.occasion):
             return found
@@ -224,6 +222,9 @@ def _with_entries(found: OwnerHits, entries: list[Hit]) -> OwnerHits:
 
 
 def _query_of(lookup: Lookup, vector: Floats) -> Query:
-    limit = lookup.limit + (_QUICK_SPARE_MATCHES if lookup.is_quick else _SPARE_MATCHES if lookup.occasion else 0)
+    spare = _QUICK_SPARE_MATCHES if lookup.is_quick else _SPARE_MATCHES
+    limit = lookup.limit + (spare if lookup.occasion else 0)
     filters = (lookup.threshold, lookup.feature, time.time(), lookup.strict, lookup.explains)
-    return Query(lookup.text, lookup.previous, vector, limit, *filters, lookup.language, is_quick=lookup.is_quick)
+    return Query(
+        lookup.text, lookup.previous, vector, limit, *filters, lookup.language, is_quick=lookup.is_quick
+    )

@@ -1,4 +1,4 @@
-"""One owner's memories as calls of exchanges, with what has revised what. Built once, for searches to read."""
+"""One owner's memories as calls of exchanges, with what has revised what. Built once, for searches."""
 
 from collections import defaultdict
 from collections.abc import Iterable

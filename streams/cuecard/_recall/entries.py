@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from cuecard._core.memory.records import Hit, Owner, Quote
 from cuecard._core.session.effects import Occasion
-from cuecard._core.speech.cues import SUBJECTS, figures, spoken
 from cuecard._recall.archive import Archive
 from cuecard._recall.excerpts import excerpt, pieces_of
-from cuecard._recall.exchange import Exchange, stems_of
+from cuecard._recall.exchange import Exchange, Side
 
 _NOTE_CHARS = 500
 _TURN_CHARS = 220
@@ -69,22 +68,12 @@ def entry(
 
 def _revised_part(old: Exchange, new: Exchange, sought: frozenset[int]) -> list[Quote]:
     """The caller's words with their question, or the agent's reply, or both: whichever bear on the change."""
-    sides = [[quote for quote in (old.question, old.said) if quote and old.told], old.replies[:1]]
-    texts = [" ".join(quote.text for quote in side) for side in sides]
-    bears = [
-        bool(
-            figures(words := spoken(text))
-            or stems_of(text) & (sought | new.stems)
-            or any(SUBJECTS[subject].search(words) for subject in new.subjects)
-        )
-        for text in texts
-    ]
-    return [
-        quote
-        for side, is_shown in zip(sides, bears, strict=True)
-        if is_shown or not any(bears)
-        for quote in side
-    ]
+    if old.sides is None:
+        asked = [quote for quote in (old.question, old.said) if quote and old.told]
+        old.sides = [Side.of(asked), Side.of(old.replies[:1])]
+    stems = sought | new.stems
+    bearing = [s for s in old.sides if s.has_figures or s.stems & stems or s.subjects & new.subjects]
+    return [quote for side in bearing or old.sides for quote in side.quotes]
 
 
 def _most(exchange: Exchange, quote: Quote) -> int:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from propcache.api import (
@@ -42,6 +43,20 @@ def stems_of(text: str) -> frozenset[int]:
     return frozenset(terms(" ".join(topic_words(spoken(text[:READ_CHARS])))))
 
 
+class Side(NamedTuple):
+    """The caller's part of an exchange, or the agent's."""
+
+    quotes: list[Quote]
+    stems: frozenset[int]
+    subjects: frozenset[str]
+    has_figures: bool
+
+    @classmethod
+    def of(cls, quotes: list[Quote]) -> "Side":
+        words = spoken(text := " ".join(quote.text for quote in quotes))
+        return cls(quotes, stems_of(text), matching(SUBJECTS, words), bool(figures(words)))
+
+
 @dataclass(eq=False)
 class Exchange:
     """Or a single memory that is no turn of a call."""
@@ -62,6 +77,8 @@ class Exchange:
     """The agent had just asked something."""
     pieces: dict[tuple[str, int], Pieces] = field(default_factory=dict, repr=False)
     """Of those of its quotes that were too long to show, by text and limit."""
+    sides: "list[Side] | None" = field(default=None, repr=False)
+    """Worked out when it is first shown as revised."""
 
     @cached_property
     def lead(self) -> Memory:

@@ -46,9 +46,7 @@ class Question(NamedTuple):
         else:
             topic = set(topic_words(spoken(read_request(text, previous, language).text)))
         is_english = language_of(words.split(), language) is ENGLISH
-        return cls(
-            words, frozenset(terms(" ".join(topic))), matching(SUBJECTS, words), of_a_call, is_english
-        )
+        return cls(words, frozenset(terms(" ".join(topic))), matching(SUBJECTS, words), of_a_call, is_english)
 
 
 def is_of_a_call(words: str) -> bool:

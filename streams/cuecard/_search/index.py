@@ -256,7 +256,9 @@ class MemoryIndex:
             return ranking.above_threshold(scored, query.threshold)
         passed = ranking.relevant(scored, request, query.threshold, allowed.count, query.is_quick)
         if self._english_only and request.language is not ENGLISH:
-            passed &= ranking.relevant_by_words(scored, request, int(self._table["terms"][allowed.mask].sum()))
+            passed &= ranking.relevant_by_words(
+                scored, request, int(self._table["terms"][allowed.mask].sum())
+            )
         return passed
 
     def _carried(self, query: Query, request: Request, allowed: Mask) -> Floats | None:

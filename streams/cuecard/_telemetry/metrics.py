@@ -66,8 +66,7 @@ class Metrics:
         ProcessCollector(namespace="cuecard", registry=self.registry)
 
         search = self._histogram("search_seconds", "Time in each stage of a memory search.", "stage")
-        stages = ("queue", "embed", "index", "total", "quick")
-        self.search_seconds = {stage: search.labels(stage) for stage in stages}
+        self.search_seconds = {stage: search.labels(stage) for stage in ("queue", "embed", "index", "total")}
         self.speech_to_card = self._histogram(
             "speech_to_card_seconds", "From a user's final to a fresh card."
         )
@@ -116,7 +115,9 @@ class Metrics:
         self.sessions = self._gauge("sessions", "Sessions held, ended ones in their grace period included.")
         self.memories = self._gauge("memories", "Memories in the partitions that this worker owns.")
         self.index_bytes = self._gauge("index_bytes", "Memory taken by loaded search indexes.")
-        self.word_vectors = self._gauge("word_vectors", "Word pieces that quick searches know, for each tenant.")
+        self.word_vectors = self._gauge(
+            "word_vectors", "Word pieces that quick searches know, for each tenant."
+        )
         self.search_queue = self._gauge("search_queue", "Texts waiting for spare time, or to be embedded.")
         self.consumer_lag = self._gauge("consumer_lag", "Records in the log that are yet to be folded.")
         self.checkpoint_age = self._gauge(

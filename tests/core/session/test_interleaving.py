@@ -79,7 +79,9 @@ def settle(events, rng):
             answered.add(number)
             lookup = call.searches[number].lookup
             scope = f"{len(lookup.owners)} {lookup.feature} {lookup.limit}"
-            call.answer(call.searches[number], hit(f"{lookup.text} / {lookup.previous} / {scope}"))
+            is_quick = call.searches[number].may_wait and rng.random() < 0.7
+            found = hit(f"{lookup.text} / {lookup.previous} / {scope} / {is_quick}")
+            call.answer(call.searches[number], found, is_quick=is_quick)
 
     for event in events:
         call.send(event)

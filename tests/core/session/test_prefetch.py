@@ -1,6 +1,6 @@
 import pytest
 
-from cuecard._core.session.inputs import CardWanted, Resumed
+from cuecard._core.session.inputs import CardWanted, Resumed, SearchPreviewed
 from tests.support.api import said, started, turn
 from tests.support.driver import START, Driver, hit
 
@@ -49,8 +49,51 @@ def test_a_bare_acknowledgement_leaves_the_card_alone(text):
 
 def test_a_final_with_the_words_already_searched_is_not_searched_again():
     call = Driver().send(said("where is my blue kettle", "partial")).wait(0.2)
+    call.answer(call.searches[0], "By the model")
     call.send(said("Where is my blue kettle?", "final"), said("", "turn_end"))
     assert len(call.searches) == 1
+
+
+@pytest.mark.parametrize(
+    "settle",
+    [
+        lambda call: call.send(said("Where is my blue kettle?", "final"), said("", "turn_end")),
+        lambda call: call.wait(3),
+        lambda call: call.step(CardWanted()),
+    ],
+    ids=["final", "silence", "reader"],
+)
+def test_a_quick_result_is_pending_until_the_model_has_searched_the_same_words(settle):
+    call = Driver().send(said("where is my blue kettle", "partial")).wait(0.2)
+    call.answer(call.searches[0], "Rough", is_quick=True)
+    assert "Rough" in call.card() and call.session.pending
+    settle(call)
+    quick, full = call.searches
+    assert (quick.may_wait, full.may_wait, full.lookup.text) == (True, False, quick.lookup.text)
+    call.answer(full, "Exact")
+    assert "Rough" not in call.card() and not call.session.pending
+
+
+def test_words_that_add_no_topic_get_no_quick_search_but_a_reader_gets_them_all():
+    call = Driver().send(said("where is my blue kettle", "partial")).wait(0.2)
+    call.answer(call.searches[0], "Rough", is_quick=True)
+    assert len(call.send(said("where is my blue kettle and the", "partial")).wait(1).searches) == 1
+    call.answer(
+        call.send(said("where is my blue kettle and the lid", "partial")).wait(1).searches[1], is_quick=True
+    )
+    call.send(said("where is my blue kettle and the lid of it", "partial")).step(CardWanted())
+    assert call.searched[2:] == ["where is my blue kettle and the lid of it"]
+
+
+def test_a_preview_gives_way_to_its_own_answer_and_to_no_earlier_one():
+    call = Driver().send(said("my billing plan"), said("my dog's name"))
+    billing, dog = call.searches
+    call.step(SearchPreviewed("user", dog.request, [hit("Rough")]))
+    call.answer(billing, "Pays monthly")
+    assert "Rough" in call.card() and call.session.pending
+    call.answer(dog, "Rex")
+    call.step(SearchPreviewed("user", dog.request, [hit("Late")]))
+    assert "Rex" in call.card() and not call.session.pending
 
 
 def test_a_final_cuts_the_debounce_short():

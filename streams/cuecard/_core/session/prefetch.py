@@ -51,8 +51,12 @@ class Prefetch:
     """The last request of which a quick result is, or was, among the hits."""
 
     @property
+    def is_searching(self) -> bool:
+        return self.due is not None or self.answered < self.sent
+
+    @property
     def pending(self) -> bool:
-        return self.due is not None or self.answered < self.sent or self.is_quick
+        return self.is_searching or self.is_quick
 
 
 def threshold(speaker: Speaker, settings: SessionSettings) -> int:
@@ -131,7 +135,7 @@ def schedule(prefetch: Prefetch, query: SpokenQuery | None, now: float, settings
                 return "unchanged"
             prefetch.due = now
             return "final"
-        is_shown = prefetch.is_quick and prefetch.due is None and prefetch.answered == prefetch.sent
+        is_shown = prefetch.is_quick and not prefetch.is_searching
         if is_shown and not query.final and _adds_no_topic(before.words, query.words):
             return "no_topic"
     replaced = prefetch.due is not None

@@ -1,7 +1,6 @@
 """Query vectors for unfinished speech, from word vectors that are learnt as they are first needed."""
 
 import asyncio
-from collections import OrderedDict
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -27,7 +26,7 @@ class QuickVectors:
         self._embeddings = embeddings
         self._words = WordVectors.of(embeddings.embedder)
         self._sample: dict[int, Floats] = {}
-        self._tenants: OrderedDict[str, _Vocabulary] = OrderedDict()
+        self._tenants: dict[str, _Vocabulary] = {}
 
     def __len__(self) -> int:
         return sum(each.known.count(1) for each in self._tenants.values())
@@ -38,7 +37,7 @@ class QuickVectors:
             return None
         own = self._tenants[tenant] = self._tenants.pop(tenant, None) or _Vocabulary(bytearray(len(words)))
         if len(self._tenants) > _MOST_TENANTS:
-            self._tenants.popitem(last=False)[1].wanted.clear()
+            self._tenants.pop(next(iter(self._tenants))).wanted.clear()
         pieces = words.pieces(text)
         known = [piece for piece in pieces if own.known[piece]]
         if len(known) < len(pieces):

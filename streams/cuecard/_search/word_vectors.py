@@ -37,7 +37,8 @@ class WordVectors:
     def __init__(self, model: _Model) -> None:
         self._model = model
         self._rows = np.zeros((_PIECES, model.dimensions), np.float16)  # untouched pages take no memory
-        self._common: Floats | None = None
+        self._common: Floats = np.zeros(model.dimensions, np.float32)
+        self.is_ready = False
         self._frames: list[tuple[list[int], list[int], Floats]] = []
 
     @staticmethod
@@ -46,10 +47,6 @@ class WordVectors:
 
     def __len__(self) -> int:
         return _PIECES
-
-    @property
-    def is_ready(self) -> bool:
-        return self._common is not None
 
     def pieces(self, text: str) -> list[int]:
         return sorted(set(self._model.pieces(text)[1:-1]))
@@ -66,6 +63,7 @@ class WordVectors:
     def prepare(self, sample: Sequence[Floats]) -> None:
         """With the measures of `SAMPLE`."""
         self._common = _COMMON_SHARE * np.mean(sample, axis=0)
+        self.is_ready = True
 
     def keep(self, piece: int, measured: Floats) -> None:
         own = measured - self._common

@@ -104,6 +104,7 @@ class Prefetcher:
             return None
         urgent, queued = search.urgent, live.embedding.get(search.speaker)
         if queued and queued.started is None and queued.result.cancel():
+            del live.embedding[search.speaker]
             self.search.metrics.searches["shed"].inc()
             urgent |= queued.priority == URGENT  # whoever waited for that one now waits for this
         vector = self.search.quick_vector(search.lookup) if search.may_wait and not urgent else None

@@ -35,7 +35,8 @@ class QuickVectors:
         """None until all its pieces are known, or with `partly` any of them. It never waits."""
         if (words := self._words) is None:
             return None
-        own = self._tenants[tenant] = self._tenants.pop(tenant, None) or _Vocabulary(bytearray(len(words)))
+        own = self._tenants.pop(tenant) if tenant in self._tenants else _Vocabulary(bytearray(len(words)))
+        self._tenants[tenant] = own
         if len(self._tenants) > _MOST_TENANTS:
             self._tenants.pop(next(iter(self._tenants))).wanted.clear()
         pieces = words.pieces(text)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from cuecard._config import Config
 from cuecard._core.errors import Overloaded
@@ -17,6 +18,7 @@ from cuecard._log.protocols import GlobalCopy
 from cuecard._log.requests import Asker
 from cuecard._memory.embedding_queue import QUERY, URGENT, Embedding, EmbeddingQueue
 from cuecard._memory.index_cache import IndexCache, OwnerHits
+from cuecard._memory.quick_vectors import QuickVectors
 from cuecard._memory.reembedding import Reembedding
 from cuecard._memory.search_result import SearchResult
 from cuecard._memory.table import MemoryTable, OwnerRequest
@@ -25,13 +27,15 @@ from cuecard._recall.places import share_places
 from cuecard._recall.profile import profile
 from cuecard._recall.selection import select, select_global
 from cuecard._search.index import Query, query_to_embed
-from cuecard._search.phrasing import topic_terms
+from cuecard._search.languages import ENGLISH
+from cuecard._search.phrasing import read_request, topic_terms
 from cuecard._search.vectors import Floats
 from cuecard._telemetry.metrics import Metrics
 
 _NEAR_MISSES = 3
 _CARRIED_TURNS = 3
 _SPARE_MATCHES = 24  # many of a card's matches turn out to be one exchange, or to tell nothing
+_QUICK_SPARE_MATCHES = 12
 
 
 class SearchOwner(OwnerRequest[OwnerHits]):
@@ -61,6 +65,23 @@ class MemorySearch:
     global_copy: GlobalCopy
     _queries: Counter[str] = field(default_factory=Counter)
 
+    def __post_init__(self) -> None:
+        self._quick = QuickVectors(self.embeddings)
+        self.metrics.word_vectors.set_function(self._quick.__len__)
+
+    def quick_vector(self, lookup: Lookup, *, partly: bool = False) -> Floats | None:
+        """None where it takes the model."""
+        request = read_request(lookup.text, lookup.previous, lookup.language)
+        if request.language is not ENGLISH:
+            return None
+        return self._quick.vector(request.text, lookup.owners[0].tenant, partly=partly)
+
+    async def find_quickly(self, lookup: Lookup, vector: Floats, trigger: str) -> SearchResult:
+        started = time.perf_counter()
+        found = await self.rank(structs.replace(lookup, is_quick=True, explains=False), vector)
+        seconds = time.perf_counter() - started
+        return self._timed(found, trigger, {"queue": 0, "embed": 0, "index": seconds, "total": seconds})
+
     def embed(self, lookup: Lookup, priority: float) -> Embedding:
         return self.embeddings.submit(
             query_to_embed(lookup.text, lookup.previous), priority, lookup.owners[0].tenant
@@ -76,7 +97,7 @@ class MemorySearch:
             threshold=self.config.similarity_threshold if query.threshold is None else query.threshold,
             feature=query.feature,
             strict=query.threshold is None,
-            with_near_misses=False,
+            explains=False,
         )
         found = await self.query(lookup, "api")
         return [describe(hit.owner, hit.memory) | {"score": hit.score} for hit in found.hits]
@@ -103,6 +124,9 @@ class MemorySearch:
             "index": ended - embedded,
             "total": ended - embedding.queued,
         }
+        return self._timed(found, trigger, stages)
+
+    def _timed(self, found: SearchResult, trigger: str, stages: dict[str, float]) -> SearchResult:
         for stage, seconds in stages.items():
             self.metrics.search_seconds[stage].observe(seconds)
             found.ms[stage] = round(seconds * 1000, 2)
@@ -135,9 +159,9 @@ class MemorySearch:
         vector = np.frombuffer(request.vector, np.float32)
         if request.model != self.embeddings.model:
             vector = await self.embed(request.lookup, QUERY).result
-        owner, lookup = request.owner, request.lookup
-        await reembedding.make_searchable(owner.group)
-        archive = await self.indexes.archive(table.rows, owner.group) if lookup.occasion else None
+        owner, lookup, group = request.owner, request.lookup, request.owner.group
+        await reembedding.make_searchable(group)
+        archive = await self.indexes.archive(table.rows, group) if lookup.occasion else None
         found = await self._search_index(table.rows, owner, lookup, vector)
         if not (archive and lookup.occasion):
             return found
@@ -159,18 +183,17 @@ class MemorySearch:
             earlier = lookup.talk[-_CARRIED_TURNS:] if owner.scope == "global" else ()
             query = replace(query, subject=subject, earlier=earlier)
             # The "they" of "do they have parking?" is the subject, and not what was asked just before.
-            alone = query_to_embed(lookup.text, None)
             if (
                 subject.names
                 and not subject.is_named_now
+                and (alone := query_to_embed(lookup.text, None))
+                != read_request(lookup.text, lookup.previous, lookup.language).text
                 and topic_terms(alone)
-                and alone != query_to_embed(lookup.text, lookup.previous)
             ):
-                query = replace(
-                    query,
-                    previous=None,
-                    vector=await self.embeddings.submit(alone, URGENT, owner.tenant).result,
-                )
+                own = self._quick.vector(alone, owner.tenant, partly=True) if lookup.is_quick else None
+                if own is None:
+                    own = await self.embeddings.submit(alone, URGENT, owner.tenant).result
+                query = replace(query, previous=None, vector=own)
         return await self.indexes.search(rows, owner, query)
 
     async def profile_here(self, request: ReadProfile, table: MemoryTable) -> list[Hit]:
@@ -199,6 +222,9 @@ def _with_entries(found: OwnerHits, entries: list[Hit]) -> OwnerHits:
 
 
 def _query_of(lookup: Lookup, vector: Floats) -> Query:
-    limit = lookup.limit + (_SPARE_MATCHES if lookup.occasion else 0)
-    filters = (lookup.threshold, lookup.feature, time.time(), lookup.strict, lookup.with_near_misses)
-    return Query(lookup.text, lookup.previous, vector, limit, *filters, lookup.language)
+    spare = _QUICK_SPARE_MATCHES if lookup.is_quick else _SPARE_MATCHES
+    limit = lookup.limit + (spare if lookup.occasion else 0)
+    filters = (lookup.threshold, lookup.feature, time.time(), lookup.strict, lookup.explains)
+    return Query(
+        lookup.text, lookup.previous, vector, limit, *filters, lookup.language, is_quick=lookup.is_quick
+    )

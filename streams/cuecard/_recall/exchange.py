@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from propcache.api import (
@@ -23,6 +24,7 @@ from cuecard._core.speech.cues import (
     spoken,
     topic_words,
 )
+from cuecard._recall.excerpts import Pieces
 from cuecard._search.terms import terms
 from cuecard._search.vectors import Floats, unpack
 
@@ -39,6 +41,20 @@ def role_of(memory: Memory) -> str | None:
 
 def stems_of(text: str) -> frozenset[int]:
     return frozenset(terms(" ".join(topic_words(spoken(text[:READ_CHARS])))))
+
+
+class Side(NamedTuple):
+    """The caller's part of an exchange, or the agent's."""
+
+    quotes: list[Quote]
+    stems: frozenset[int]
+    subjects: frozenset[str]
+    has_figures: bool
+
+    @classmethod
+    def of(cls, quotes: list[Quote]) -> "Side":
+        words = spoken(text := " ".join(quote.text for quote in quotes))
+        return cls(quotes, stems_of(text), matching(SUBJECTS, words), bool(figures(words)))
 
 
 @dataclass(eq=False)
@@ -59,6 +75,10 @@ class Exchange:
     """All of the agent's next turn, as `spoken` gives it."""
     is_prompted: bool = False
     """The agent had just asked something."""
+    pieces: dict[tuple[str, int], Pieces] = field(default_factory=dict, repr=False)
+    """Of those of its quotes that were too long to show, by text and limit."""
+    sides: "list[Side] | None" = field(default=None, repr=False)
+    """Worked out when it is first shown as revised."""
 
     @cached_property
     def lead(self) -> Memory:

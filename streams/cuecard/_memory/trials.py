@@ -74,7 +74,7 @@ async def try_in(rows: ReadableRows, request: TryMemory, search: MemorySearch) -
     turns = {memory.id, *(each.id for each in exchange.memories)} if exchange else {memory.id}
 
     async def matching(**relaxed: object) -> OwnerHits:
-        wide = structs.replace(lookup, limit=_MOST_MATCHES, with_near_misses=False, **relaxed)
+        wide = structs.replace(lookup, limit=_MOST_MATCHES, explains=False, **relaxed)
         return await search._search_index(rows, owner, wide, vector)
 
     def own(found: OwnerHits) -> list[Hit]:

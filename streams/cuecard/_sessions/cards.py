@@ -9,7 +9,7 @@ from cuecard._core.digest import digest
 from cuecard._core.errors import NotFound, Overloaded, Unavailable
 from cuecard._core.session import card, searching
 from cuecard._core.session.effects import Lookup
-from cuecard._core.session.inputs import Used
+from cuecard._core.session.inputs import CardWanted, Used
 from cuecard._core.session.prefetch import Prefetch
 from cuecard._core.session.profile import Profile
 from cuecard._core.session.state import Session
@@ -99,7 +99,7 @@ def _is_pending(session: Session, route: card.Route) -> bool:
 async def _await_prefetch(live: LiveSession, table: SessionTable, route: card.Route, deadline: float) -> None:
     """For what has been asked so far. Later speech doesn't prolong the wait."""
     if route.prefetched:
-        table.search_now(live)
+        table.step(live, CardWanted())
     session = live.session
     parts: list[Prefetch | Profile] = [*session.prefetch.values()] if route.prefetched else []
     awaited = [(part, part.sent) for part in parts + [session.profile] * ("profile" in route.sections)]
@@ -107,6 +107,8 @@ async def _await_prefetch(live: LiveSession, table: SessionTable, route: card.Ro
         not live.gone and any(part.answered < sent for part, sent in awaited) and time.monotonic() < deadline
     ):
         await table.changed(live.key, deadline)
+    if route.prefetched:
+        await table.effects.prefetcher.preview(live, table.step)
 
 
 async def _search(

@@ -67,8 +67,6 @@ class EffectRunner:
         if saved := self.metrics.searches_saved.get(decided.decision):
             saved.inc()
         self.trace(live.key[1], "search decision", speaker=decided.speaker, why=side.why)
-        if side.wanted and side.wanted.final:
-            self.prefetcher.search_now(live, decided.speaker, urgent=decided.speaker == "user")
 
     def _emit(self, output: Output) -> None:
         if output.type == "compaction":

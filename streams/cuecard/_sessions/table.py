@@ -189,7 +189,7 @@ class SessionTable:
     def _stepped(self, live: LiveSession, now: float) -> None:
         self._unsaved.add(live)
         live.cards.clear()
-        if live.speech_ended is not None and not live.session.prefetch["user"].pending:
+        if live.speech_ended is not None and not live.session.prefetch["user"].is_searching:
             metrics, seconds = self.effects.metrics, max(0, time.time() - live.speech_ended)
             metrics.speech_to_card.observe(seconds)
             metrics.of(live.key[0]).speech_to_card.observe(seconds)
@@ -222,12 +222,6 @@ class SessionTable:
                 self.timers.set(live, now + _MASKING_S, self._tick)
             elif is_over(live.session, now):
                 self._finish(live, now)
-
-    def search_now(self, live: LiveSession) -> None:
-        """A reader is waiting, so its searches wait for neither a pause nor spare time."""
-        self.step(live, inputs.CardWanted())
-        for speaker in live.session.prefetch:
-            self.effects.prefetcher.search_now(live, speaker, urgent=True)
 
     async def changed(self, key: tuple[str, str], deadline: float) -> None:
         """Returns when the session next changes, or the time is up."""

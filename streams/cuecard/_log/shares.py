@@ -231,3 +231,17 @@ async def paced(items: Iterable[T]) -> AsyncIterator[T]:
             await asyncio.sleep(0)
             started = perf_counter()
         yield item
+
+
+async def in_steps(steps: Generator[None, None, T]) -> T:
+    """Its result, paced in the same way."""
+    started = perf_counter()
+    try:
+        while True:
+            next(steps)
+            if perf_counter() - started > _STEP_S:
+                await asyncio.sleep(0)
+                started = perf_counter()
+    except StopIteration as returned:
+        result: T = returned.value
+        return result

@@ -10,12 +10,13 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuecard._core.memory.calls import masked_by_id
+from cuecard._core.memory.calls import masked_in_steps
 from cuecard._core.memory.records import Hit, Memory, Owner
 from cuecard._core.memory.rows import OWNER, get_memory, memories_in
 from cuecard._core.rows import ReadableRows
 from cuecard._core.secrets.masking import Masker
-from cuecard._log.shares import NOBODY, Shares
+from cuecard._core.secrets.steps import Steps, at_once
+from cuecard._log.shares import NOBODY, Shares, in_steps
 from cuecard._log.staged_rows import scan_paced
 from cuecard._recall.archive import Archive
 from cuecard._search.index import Entry, Match, MemoryIndex, Query
@@ -25,6 +26,9 @@ _Masks = dict[str, Memory]
 _APPLY_AT = 64
 _COUNTED_EVERY = 8
 _RECENT_BYTES, _RECENT_BYTES_EACH = 2**18, 800
+# Rows. Beside a thread that runs Python, the loop waits for the interpreter after each call into C.
+_BUILT_ON_THE_LOOP = 3000
+_INDEXED_AT_ONCE = 16
 _MOST_BUILDS = 3  # an owner that is written to without a pause still gets its cards
 
 
@@ -172,10 +176,18 @@ class IndexCache:
         return found
 
     def _from_rows(
-        self, tenant: str, rows: ReadableRows, group: str, build: Callable[[dict[str, bytes]], T], kind: str
+        self,
+        tenant: str,
+        rows: ReadableRows,
+        group: str,
+        build: Callable[[dict[str, bytes]], Steps[T]],
+        kind: str,
     ) -> asyncio.Future[T]:
         async def work() -> T:
-            return await self.shares.in_thread(tenant, partial(build, await scan_paced(rows, group)), kind)
+            scanned = await scan_paced(rows, group)
+            if len(scanned) > _BUILT_ON_THE_LOOP:
+                return await self.shares.in_thread(tenant, partial(at_once, build(scanned)), kind)
+            return await in_steps(build(scanned))
 
         return asyncio.create_task(self.shares.run(tenant, "patient", work))
 
@@ -205,9 +217,13 @@ class IndexCache:
             if slot := self._slots.pop(key, None):
                 self._bytes[slot.tenant] -= slot.nbytes
 
-    def _build(self, group: str, scanned: dict[str, bytes]) -> MemoryIndex:
+    def _build(self, group: str, scanned: dict[str, bytes]) -> Steps[MemoryIndex]:
         index = MemoryIndex(self._dimensions, english_only=self._english_only)
-        index.add(self._entry(group, memory) for memory in memories_in(scanned))
+        memories = memories_in(scanned)
+        size = _INDEXED_AT_ONCE if len(scanned) <= _BUILT_ON_THE_LOOP else len(scanned)
+        for start in range(0, len(memories), size):
+            index.add(self._entry(group, memory) for memory in memories[start : start + size])
+            yield
         return index
 
     def _apply(self, key: tuple[ReadableRows, str], slot: _Slot) -> None:
@@ -263,8 +279,9 @@ def _outdates(
     return memory is not None and masker.may_bear_on_a_secret(memory.searched_text)
 
 
-def _masks_of(scanned: dict[str, bytes], masker: Masker) -> _Masks:
-    return masked_by_id(memories_in(scanned), masker)
+def _masks_of(scanned: dict[str, bytes], masker: Masker) -> Steps[_Masks]:
+    rewrites = yield from masked_in_steps(memories_in(scanned), masker)
+    return {old.id: new for old, new in rewrites if new}
 
 
 def _shown(memory: Memory, masks: _Masks) -> Memory:
@@ -272,5 +289,5 @@ def _shown(memory: Memory, masks: _Masks) -> Memory:
     return replace(memory, text=new.text, reply_to=new.reply_to) if new else memory
 
 
-def _archive_of(scanned: dict[str, bytes], earlier: Archive | None, masks: _Masks) -> Archive:
-    return Archive((_shown(memory, masks) for memory in memories_in(scanned)), earlier)
+def _archive_of(scanned: dict[str, bytes], earlier: Archive | None, masks: _Masks) -> Steps[Archive]:
+    return Archive.of((_shown(memory, masks) for memory in memories_in(scanned)), earlier)

@@ -34,7 +34,7 @@ async def find_forgotten(request: FindForgotten, table: MemoryTable) -> list[Rew
 
 async def find_unmasked(request: FindUnmasked, table: MemoryTable, masker: Masker) -> list[Rewrite]:
     memories = await table.listing(request.owner.group)
-    return await table.shares.in_thread(request.sender, lambda: list(masked(memories, masker)))
+    return await table.shares.in_thread(request.sender, lambda: masked(memories, masker))
 
 
 async def rewrite(router: Asker, broadcast: Broadcast, owner: Owner, rewrites: Sequence[Rewrite]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from cuecard._core.memory.records import Memory
+from cuecard._core.secrets.steps import Steps
 from cuecard._core.speech.cues import has, spoken
 from cuecard._recall import revisions
 from cuecard._recall.exchange import CALLER, Exchange, role_of
@@ -19,8 +20,13 @@ _BYTES_PER_MEMORY = 5500  # with what searches keep
 
 
 class Archive:
-    def __init__(self, memories: Iterable[Memory], earlier: "Archive | None" = None) -> None:
+    @classmethod
+    def of(cls, memories: Iterable[Memory], earlier: "Archive | None" = None) -> Steps["Archive"]:
         """The calls that an `earlier` archive has unchanged aren't read again."""
+        yield from (archive := cls())._build(memories, earlier)
+        return archive
+
+    def _build(self, memories: Iterable[Memory], earlier: "Archive | None") -> Steps[None]:
         ordered = sorted(memories, key=lambda memory: memory.when)
         kept = [*filter(_lasts, ordered[:-_RECENT_MEMORIES]), *ordered[-_RECENT_MEMORIES:]]
         self.pinned = [memory for memory in kept if memory.pinned]
@@ -28,16 +34,19 @@ class Archive:
         for memory in kept:
             turns[(memory.conversation, "") if role_of(memory) else (None, memory.id)].append(memory)
         known = earlier._read if earlier else {}
-        self._read: dict[tuple[Memory, ...], list[Exchange]] = {
-            call: known.get(call) or (list(exchanges_of(call)) if role_of(call[0]) else [alone(call[0])])
-            for call in map(tuple, turns.values())
-        }
+        self._read: dict[tuple[Memory, ...], list[Exchange]] = {}
+        for said in map(tuple, turns.values()):
+            read = self._read[said] = []
+            for exchange in known.get(said) or (exchanges_of(said) if role_of(said[0]) else [alone(said[0])]):
+                read.append(exchange)
+                yield
         self.calls = [call for call in self._read.values() if call and not call[0].is_note]
         """In the order in which they began."""
         every = [exchange for call in self._read.values() for exchange in call]
         for exchange in every:
             if not exchange.is_note:  # most notes are never looked at closely
                 exchange.read()
+                yield
         self.exchanges = sorted((e for e in every if e.informs), key=lambda e: e.when)
         self.places = {exchange: place for place, exchange in enumerate(self.exchanges)}
         self.statements = [e for e in self.exchanges if e.told and (e.lead.dated or e.lead.key)]
@@ -47,11 +56,12 @@ class Archive:
         for place, exchange in enumerate(self.exchanges):
             for stem in exchange.stems:
                 self._holding[stem].append(place)
+            yield
         self.later_statements: dict[tuple[Exchange, ...], list[tuple[Exchange, float]]] = {}
         """For the last few threads that were a best match, how closely each later statement is related."""
         self._vectors: dict[int, Floats] = {}
         if first := next((memory.vector for memory in kept if memory.vector), None):
-            self._matrix(len(first) - 1)  # here, in a thread, and not in the first search
+            self._matrix(len(first) - 1)  # here, and not in the first search
         self.nbytes = _BYTES_PER_MEMORY * len(kept)
         self._of = dict.fromkeys((memory.id for memory in kept), None) | {
             m.id: e for e in every for m in e.memories
@@ -63,8 +73,10 @@ class Archive:
             for place, exchange in enumerate(call):
                 if revisions.is_correction(call, place):
                     self._link(exchange, revisions.corrected_in_call(call, place))
+                yield
         for exchange in self._revisers:
             self._link(exchange, revisions.revised_by(exchange, self.exchanges))
+            yield
 
     def holding(self, stem: int) -> list[int]:
         """The places in `exchanges` of those that hold it."""

@@ -11,6 +11,7 @@ from propcache.api import (
 )  # before Python 3.12, that of functools has one lock for all threads
 
 from cuecard._core.memory.records import Memory, Quote
+from cuecard._core.recent_text import kept_for_recent
 from cuecard._core.speech import turns
 from cuecard._core.speech.cues import (
     SINGLE_VALUES,
@@ -39,6 +40,7 @@ def role_of(memory: Memory) -> str | None:
     return ROLES.get((memory.speaker or "").lower())
 
 
+@kept_for_recent(256)
 def stems_of(text: str) -> frozenset[int]:
     return frozenset(terms(" ".join(topic_words(spoken(text[:READ_CHARS])))))
 

@@ -1,7 +1,7 @@
 """Stored memories, read again as the calls that they came from."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cuecard._core.memory.records import Memory
 from cuecard._core.secrets.finding import Line
 from cuecard._core.secrets.masking import Masker
+from cuecard._core.secrets.steps import Steps, at_once
 
 
 class Rewrite(NamedTuple):
@@ -32,16 +33,21 @@ def as_lines(call: Sequence[Memory]) -> list[Line]:
     ]
 
 
-def masked(memories: Iterable[Memory], masker: Masker) -> Iterator[Rewrite]:
+def masked(memories: Iterable[Memory], masker: Masker) -> list[Rewrite]:
     """Those that hold a secret, with what they become. The operator's own are left as they are."""
+    return at_once(masked_in_steps(memories, masker))
+
+
+def masked_in_steps(memories: Iterable[Memory], masker: Masker) -> Steps[list[Rewrite]]:
     spoken = [memory for memory in memories if not memory.is_operators]
-    calls = by_call(spoken)
     # A question that is asked in every call is stored once, and so belongs to each of its sources.
     sessions: dict[str | None, list[Memory]] = defaultdict(list)
-    for memory in (memory for call in calls for memory in call):
+    for memory in (memory for call in by_call(spoken) for memory in call):
         for session_id in {source.session_id for source in memory.sources}:
             sessions[session_id].append(memory)
-    known = {session_id: _secrets_of(said, session_id, masker) for session_id, said in sessions.items()}
+    known, rewrites = {}, []
+    for session_id, said in sessions.items():
+        known[session_id] = yield from _secrets_of(said, session_id, masker)
     for memory in spoken:
         secrets = {value: kind for s in memory.sources for value, kind in known[s.session_id].items()}
         text, reply_to = (
@@ -49,14 +55,16 @@ def masked(memories: Iterable[Memory], masker: Masker) -> Iterator[Rewrite]:
             memory.reply_to and masker.text(memory.reply_to, secrets),
         )
         if (text, reply_to) != (memory.text, memory.reply_to):
-            yield Rewrite(memory, replace(memory, text=text, reply_to=reply_to))
+            rewrites.append(Rewrite(memory, replace(memory, text=text, reply_to=reply_to)))
+        yield
+    return rewrites
 
 
 def masked_by_id(memories: Iterable[Memory], masker: Masker) -> dict[str, Memory]:
     return {old.id: new for old, new in masked(memories, masker) if new}
 
 
-def _secrets_of(said: Sequence[Memory], session_id: str | None, masker: Masker) -> dict[str, str]:
+def _secrets_of(said: Sequence[Memory], session_id: str | None, masker: Masker) -> Steps[dict[str, str]]:
     def when(memory: Memory) -> tuple[float, float, int]:
         logged = next(source.logged for source in memory.sources if source.session_id == session_id)
         return logged, memory.at, memory.order
@@ -71,5 +79,5 @@ def _secrets_of(said: Sequence[Memory], session_id: str | None, masker: Masker) 
             for memory, own in zip(ordered, as_lines(ordered), strict=True)
             for line in ([Line("assistant", memory.reply_to), own] if memory.reply_to else [own])
         ]
-        known = masker.learn(lines, known)
+        known = yield from masker.learn_in_steps(lines, known)
     return known

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from cuecard._core.recent_text import LONGEST_CHARS, kept_for_recent
 from cuecard._core.secrets import passwords, shapes
 from cuecard._core.secrets.numbers import RUN, Number, is_quantity, number_in, without_numbers
 from cuecard._core.secrets.steps import Steps, at_once, matches
@@ -88,6 +89,37 @@ def _blanked(text: str, found: list[re.Match[str]]) -> str:
     return "".join([*parts, text[done:]])
 
 
+class _Marked(NamedTuple):
+    """What a line shows by itself."""
+
+    shapes: list[Found]
+    names_a_bank: bool
+    names_security: bool
+    has_label: bool
+    marks: list[re.Match[str] | Number]
+    """Its labels, masks and numbers, in order."""
+
+
+@kept_for_recent(2048)
+def _marked(text: str) -> _Marked:
+    return at_once(_marked_in_steps(text))
+
+
+def _marked_in_steps(text: str) -> Steps[_Marked]:
+    by_shape = yield from _each(shapes.SHAPES, text, shapes.secret_in)
+    names_a_bank = yield from _holds(CUES["bank"], lowered(text))
+    # A mask keeps its place, so that its own words are no label.
+    masks = list(MASKED.finditer(text))
+    bare = lowered(_blanked(text, masks))
+    names_security = yield from _holds(CUES["security"], bare)
+    labels = yield from _each(LABEL, bare, lambda label: label)
+    marks: list[tuple[int, re.Match[str] | Number]] = [(mark.start(), mark) for mark in (*labels, *masks)]
+    numbers = yield from _each(RUN, _blanked(bare, labels), number_in)
+    marks += [(number.start, number) for number in numbers]
+    in_order = [mark for _, mark in sorted(marks, key=lambda pair: pair[0])]
+    return _Marked(by_shape, names_a_bank, names_security, bool(labels), in_order)
+
+
 class _Reader:
     def __init__(self) -> None:
         self.found: list[list[Found]] = []
@@ -103,21 +135,15 @@ class _Reader:
 
     def read(self, line: Line) -> Steps[None]:
         text = line.text
-        self.found.append((yield from _each(shapes.SHAPES, text, shapes.secret_in)))
-        if (yield from _holds(CUES["bank"], lowered(text))):
+        marked = _marked(text) if len(text) <= LONGEST_CHARS else (yield from _marked_in_steps(text))
+        self.found.append(list(marked.shapes))
+        if marked.names_a_bank:
             self._bank_line = self._now
-        # A mask keeps its place, so that its own words are no label.
-        masks = list(MASKED.finditer(text))
-        bare = lowered(_blanked(text, masks))
-        if (yield from _holds(CUES["security"], bare)):
+        if marked.names_security:
             self._security_line = self._now
-        labels = yield from _each(LABEL, bare, lambda label: label)
-        self._carry_over(line, has_label=bool(labels))
-        marks: list[tuple[int, re.Match[str] | Number]] = [(label.start(), label) for label in labels]
-        marks += [(mask.start(), mask) for mask in masks]
-        numbers = yield from _each(RUN, _blanked(bare, labels), number_in)
-        marks += [(number.start, number) for number in numbers]
-        for _, mark in sorted(marks, key=lambda pair: pair[0]):
+        self._carry_over(line, has_label=marked.has_label)
+        yield
+        for mark in marked.marks:
             yield
             if isinstance(mark, Number):
                 self._take_number(line, mark)

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from cuecard._core.recent_text import forget_recent, kept_for_recent
 from cuecard._core.secrets import passwords, shapes
 from cuecard._core.secrets.finding import ORDINARY, UNSURE, Line, find, find_in_steps
 from cuecard._core.secrets.numbers import numbers, with_letters, without_numbers
@@ -51,6 +52,7 @@ class Masker:
     def forget(self) -> None:
         """What was read ahead holds secrets, which must not outlast an erasure."""
         self._read, self._read_size = {}, 0
+        forget_recent()
 
     def _keep(self, asked: object, reading: Steps[list[list[Found]]]) -> Steps[None]:
         read, key = self._read, hash(asked)
@@ -88,6 +90,10 @@ class Masker:
             return self._learnt(self._find_long(lines), known, sensitive)
         may_hold = self._kinds and any(_may_hold(line.text) for line in lines)
         return self._learnt(find(lines) if may_hold else [], known, sensitive)
+
+    def learn_in_steps(self, lines: Sequence[Line], known: Known) -> Steps[dict[str, str]]:
+        may_hold = self._kinds and (_is_long(lines) or any(_may_hold(line.text) for line in lines))
+        return self._learnt((yield from find_in_steps(lines)) if may_hold else [], known)
 
     def _learnt(
         self, by_line: list[list[Found]], known: Known, sensitive: Container[int] = ()
@@ -225,6 +231,7 @@ def _size(reading: list[list[Found]]) -> int:
     return _FOUND_AS_A_READING + sum(map(len, reading))
 
 
+@kept_for_recent(4096)
 def _may_hold(text: str) -> bool:
     return any(numbers(text)) or names_a_password(text)
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from importlib.resources import files
 from typing import Literal, NamedTuple, get_args
 
+from cuecard._core.recent_text import kept_for_recent
+
 Kind = Literal[
     "card_number",
     "security_code",
@@ -69,6 +71,7 @@ def lowered(text: str) -> str:
     return text.replace("İ", "i").lower()
 
 
+@kept_for_recent(4096)
 def names_a_password(text: str) -> bool:
     """Or an API key. Every partial asks this of earlier turns, so a plain search rules most out first."""
     text = lowered(text)

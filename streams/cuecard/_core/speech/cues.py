@@ -5,6 +5,8 @@ import tomllib
 from collections.abc import Iterable
 from importlib.resources import files
 
+from cuecard._core.recent_text import kept_for_recent
+
 _DATA = tomllib.loads(files(__package__).joinpath("english.toml").read_text("utf-8"))
 _CONTRACTIONS: dict[str, str] = _DATA["contractions"]
 _ENDINGS = {"n't": " not", "'re": " are", "'ll": " will", "'ve": " have", "'d": " would", "'s": " s"}
@@ -33,6 +35,7 @@ SINGLE_VALUES = {
 }
 
 
+@kept_for_recent(512)
 def spoken(text: str) -> str:
     """The same for a typist and for a recogniser that writes no capitals or punctuation."""
     words = _WORD.findall(text.lower().replace("’", "'").replace("_", " "))

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from cuecard._core.recent_text import kept_for_recent
 from cuecard._core.speech.cues import CUES, WORDS, figures, has, spoken, topic_words
 
 _SENTENCE_END = re.compile(
@@ -25,6 +26,7 @@ def sentences(text: str) -> list[str]:
     return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
 
 
+@kept_for_recent(64)
 def read_agent(text: str) -> AgentTurn:
     tells, asks, confirms = [], [], False
     for sentence in sentences(text):

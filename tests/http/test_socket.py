@@ -170,6 +170,7 @@ def test_a_bad_frame_is_named_and_the_socket_goes_on(api, connect):
         ({"id": 1, "card": {"wait_ms": -1}}, 1, 422, "card.wait_ms"),
         ({"id": 1, "card": {"include": ["all"]}}, 1, 422, "include"),
         ({"id": 1, "card": {"after": ["x"]}}, 1, 422, "after"),
+        ({"id": 1, "card": {"after": ["latest"] * 15_000}}, 1, 413, "card: over 131072 bytes"),
         ({"id": 1, "stream": "yes"}, 1, 422, "true or false"),
         ({"id": 1, "card": {}}, 1, 404, "no such session"),
     ]:
@@ -294,16 +295,27 @@ def test_a_message_may_be_as_long_as_the_limit(api, connect):
         assert "token" in call.receive()
 
 
-@pytest.mark.parametrize(
-    "frame", [raw_frame(b'{"id":1,"card":{}}'), raw_frame(bytes(125), 0x89)], ids=["cards", "pings"]
-)
-def test_a_peer_that_never_reads_costs_little_memory_and_is_dropped(host, api, frame):
+@pytest.mark.parametrize("first", [0x89, 0x8A], ids=["pings", "pongs"])
+def test_a_flood_of_control_frames_is_dropped(host, api, first):
+    def is_answered(connection, frames):
+        connection.sendall(raw_frame(b"", first) * frames + raw_frame(b'{"id":1}'))
+        heard = b""
+        with contextlib.suppress(ConnectionError):
+            while b'{"id":1}' not in heard and (more := connection.recv(4096)):
+                heard += more
+        return b'{"id":1}' in heard
+
+    with raw_socket(host.server, api.name) as connection:
+        assert is_answered(connection, 50) and not is_answered(connection, 2000)
+
+
+def test_a_peer_that_never_reads_costs_little_memory_and_is_dropped(host, api):
     api.call("s").send({"type": "custom", "values": {f"k{n}": "word " * 150 for n in range(8)}}).card()
     process = psutil.Process(host.server.pid)
     before = process.memory_info().rss
     with raw_socket(host.server, api.name) as connection, pytest.raises(ConnectionError):
         for _ in range(2000):
-            connection.sendall(frame * 2000)
+            connection.sendall(raw_frame(b'{"id":1,"card":{}}') * 2000)
             assert process.memory_info().rss - before < 30e6
 
 

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from cuecard._core.errors import Invalid, Refusal
+from cuecard._core.errors import Invalid, Refusal, TooLarge
 from cuecard._core.ignored import first_few, unknown
 
 Kind = Literal["events", "card", "stream", "ping"]
 _KINDS: tuple[Kind, ...] = ("events", "card", "stream")
 _FIELDS = frozenset({"id", "follows", *_KINDS})
+_MOST_PARAMETER_BYTES = 128 * 1024  # as a URL holds by default
 # Bodies stay as they came, since the limits on them are the routes' to apply.
 _FRAME = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ID = msgspec.json.Decoder(Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)] | None)
@@ -41,7 +42,7 @@ def read_frame(data: bytes) -> Frame:
         _fill(frame, _FRAME.decode(data))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         frame.refusal = Invalid.at("frame", f"expected a JSON object, in UTF-8 ({error})")
-    except Invalid as refusal:
+    except Refusal as refusal:
         frame.refusal = refusal
     return frame
 
@@ -56,6 +57,8 @@ def _fill(frame: Frame, fields: dict[str, msgspec.Raw]) -> None:
     if len(kinds) != 1:
         raise Invalid.at("frame", f"expected exactly one of {', '.join(_KINDS)}")
     frame.kind, frame.body, frame.follows = kinds[0], bytes(fields[kinds[0]]), _id(fields, "follows")
+    if frame.kind != "events" and len(frame.body) > _MOST_PARAMETER_BYTES:
+        raise TooLarge(f"{frame.kind}: over {_MOST_PARAMETER_BYTES} bytes")
     if not _FIELDS.issuperset(fields):
         frame.warnings = first_few(unknown(name, _FIELDS, "field") for name in fields if name not in _FIELDS)
 

@@ -1,8 +1,10 @@
 """uvicorn's WebSocket, with bounds on the memory and the time that one peer can take.
 
 uvicorn stops and starts reading for every message, and parses all that has arrived in one go. Here reading
-goes on until the application is a piece behind, or its answers lie unread, and one piece is parsed in each
-pass of the event loop. A message is handed on as bytes, with `more` if the next is waiting already.
+goes on until the application is a piece behind, as it soon is if its answers lie unread, and one piece is
+parsed in each pass of the event loop.
+
+A message is handed on as bytes, with `more` if the next is waiting already.
 """
 
 import asyncio
@@ -17,6 +19,7 @@ from cuecard._config import Config
 
 _PIECE_BYTES = 16 * 1024
 _MOST_FRAGMENTS = 16 * 1024  # of one message, whose size doesn't count the empty ones
+_MOST_CONTROLS_PER_S = 100  # pings and pongs, which no tenant's share pays for
 _CLOSE_S = 1.0
 # Below this level the libraries log URLs, headers and frames, which hold keys and speech.
 _logger = logging.getLogger("uvicorn.error.websocket")
@@ -25,7 +28,7 @@ _logger.setLevel(logging.WARNING)
 
 def bounded_socket(config: Config) -> type[asyncio.Protocol]:
     class Socket(WebSocketsSansIOProtocol):
-        _bytes_ahead = 0
+        _bytes_ahead = _second = _controls = 0
         _is_paused = False
         _writing: asyncio.TimerHandle | None = None
 
@@ -48,6 +51,22 @@ def bounded_socket(config: Config) -> type[asyncio.Protocol]:
             data, self.frames = b"".join(self.frames), []
             if not self.close_sent:
                 self.queue.put_nowait({"type": "websocket.receive", "bytes": data})
+
+        def handle_ping(self) -> None:
+            if self._admit_control():
+                super().handle_ping()
+
+        def handle_pong(self, event: Any) -> None:
+            if self._admit_control():
+                super().handle_pong(event)
+
+        def _admit_control(self) -> bool:
+            if (second := int(self.loop.time())) != self._second:
+                self._second, self._controls = second, 0
+            self._controls += 1
+            if self._controls > _MOST_CONTROLS_PER_S:
+                self.transport.abort()
+            return not self.transport.is_closing()
 
         async def receive(self) -> Any:
             message: Any = await self.queue.get()
@@ -72,7 +91,6 @@ def bounded_socket(config: Config) -> type[asyncio.Protocol]:
             if self._writing:
                 self._writing.cancel()
             super().resume_writing()
-            self.loop.call_soon(self._parse)
 
         def shutdown(self) -> None:
             """The application closes it, once it has answered what it took."""
@@ -82,7 +100,7 @@ def bounded_socket(config: Config) -> type[asyncio.Protocol]:
                 return
             if self.queue.empty() or self.close_sent:
                 self._bytes_ahead = 0
-            if self._unparsed and self._bytes_ahead < _PIECE_BYTES and self.writable.is_set():
+            if self._unparsed and self._bytes_ahead < _PIECE_BYTES:
                 piece = bytes(self._unparsed[:_PIECE_BYTES])
                 del self._unparsed[:_PIECE_BYTES]
                 self._bytes_ahead += len(piece)

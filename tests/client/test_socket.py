@@ -11,6 +11,7 @@ from tests.support.api import unique
 from tests.support.sockets import Proxy
 
 DOOR = "Parcels go to the side door"
+waits_out_a_timeout = pytest.mark.parametrize("runtime", ["embedded"])
 
 
 @pytest.fixture
@@ -108,6 +109,7 @@ async def test_a_stream_and_a_call_outlive_their_socket_and_get_another(client, 
     assert [output.type async for output in stream][-1] == "ended"
 
 
+@waits_out_a_timeout
 async def test_a_socket_that_dies_unnoticed_still_gives_a_card(proxy):
     async with Client(proxy.url, timeout=4) as client, client.session(unique("call")) as call:
         await on_socket(call, proxy)
@@ -115,6 +117,33 @@ async def test_a_socket_that_dies_unnoticed_still_gives_a_card(proxy):
         call.turn("user", "hello")
         assert (await call.context()).version
         assert await contents(call) == ["hello"]
+
+
+@waits_out_a_timeout
+async def test_a_socket_that_dies_unnoticed_is_left_before_the_client_closes(proxy, server, caplog):
+    async with Client(proxy.url, timeout=4) as client:
+        await on_socket(call := await client.session(unique("call")).__aenter__(), proxy)
+        proxy.upgrades = "swallow"
+        call.turn("user", "goodbye")
+    assert not caplog.text
+    async with Client(server.url, timeout=60) as other:
+        assert await contents(other.join(call.id)) == ["goodbye"]
+
+
+@waits_out_a_timeout
+async def test_a_late_card_comes_by_whichever_way_answers_first(proxy):
+    async with Client(proxy.url, timeout=4) as client, client.session(unique("call")) as call:
+        await on_socket(call, proxy)
+        link = call._outbox.socket.link
+        proxy.answers_flow.clear()
+        proxy.ignored.add("context")
+        reading = asyncio.create_task(call.context())
+        await until(lambda: "context" in proxy.requests)
+        proxy.answers_flow.set()
+        assert (await reading).version and link.is_open
+        proxy.answers_flow.clear()
+        proxy.ignored.clear()
+        assert (await call.context()).version and link.is_closed
 
 
 @pytest.mark.parametrize("upgrades", ["refuse", "strip", "hang", "swallow"])

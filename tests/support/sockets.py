@@ -64,6 +64,8 @@ class Proxy:
     def __init__(self, port):
         self.port, self.upgrades = port, "pass"
         self.requests, self.sockets, self.passed = [], set(), 0
+        self.ignored = set()
+        """Routes whose requests get no answer."""
         self.cut_at = None
         """Sockets are cut in the middle of this chunk, counted in both directions together."""
         self.answers_flow = asyncio.Event()
@@ -113,7 +115,7 @@ class Proxy:
                 if route == "socket" and self.upgrades == "refuse":
                     writer.write(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n")
                     return
-                if route == "socket" and self.upgrades == "hang":
+                if route in self.ignored or (route == "socket" and self.upgrades == "hang"):
                     continue
                 if route == "socket" and self.upgrades == "strip":
                     data = re.sub(rb"(?i)upgrade: websocket\r\n", b"", data)

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import type { ClientOptions, Session } from "cuecard";
 
-import { connect, contents, proxy, unique } from "./support.js";
+import { connect, contents, hang, proxy, unique } from "./support.js";
 
 const DOOR = "Parcels go to the side door";
 type Proxy = Awaited<ReturnType<typeof proxy>>;
@@ -120,6 +120,29 @@ test("a socket that dies unnoticed still gives a card", async (t) => {
   call.turn("user", "hello");
   assert.ok((await call.context()).version);
   assert.deepEqual(await contents(call), ["hello"]);
+});
+
+test("a socket that dies unnoticed is left before the client closes", async (t) => {
+  const { front, client, call, warnings } = await onSocket(t, { timeoutMs: 4000 });
+  front.upgrades = "swallow";
+  call.turn("user", "goodbye");
+  await client.close();
+  assert.deepEqual([warnings, await contents(connect(t).client.join(call.id))], [[], ["goodbye"]]);
+});
+
+test("a late card comes by whichever way answers first", async (t) => {
+  const { front, call } = await onSocket(t, { timeoutMs: 4000 });
+  const held = (front.held = [] as (() => void)[]);
+  front.faults.push(hang);
+  const reading = call.context();
+  await until(() => front.requests.length);
+  for (const pass of held.splice(0)) pass();
+  assert.ok((await reading).version);
+  assert.ok((await call.context()).version);
+  assert.equal(front.requests.length, 2);
+  front.held = undefined;
+  await untilOnSocket(front, call);
+  assert.equal(front.upgradesAsked, 2);
 });
 
 test("a refused event costs no other, nor their order, nor the card", async (t) => {

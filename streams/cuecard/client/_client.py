@@ -107,6 +107,8 @@ class Client:
     def _session(self, session_id: str, user_id: str | None, start: dict[str, Any] | None) -> Session:
         idle_restart = IdleRestart(session_id, (start or {}).get("settings"))
         socket = SessionSocket(self._sockets, session_id, is_joined=start is None)
-        outbox = Outbox(session_id, self._transport, socket, self._buffer_events, idle_restart, self._busy)
+        outbox = Outbox(
+            session_id, self._transport, socket, self._timeout, self._buffer_events, idle_restart, self._busy
+        )
         envelope = {"session_id": session_id, "user_id": user_id, "tenant": self._tenant}
         return Session(self._api, outbox, self._timeout, envelope, start)

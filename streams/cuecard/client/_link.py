@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +12,7 @@ import aiohttp
 
 from cuecard.client._api import Api, CuecardError, refusal
 
-_ANSWER_S = 10
+ANSWER_S = 10
 _CLOSE_S = 1
 _MOST_UNREAD = 256
 
@@ -24,9 +24,10 @@ class Broken(Exception):
 class Request:
     """Nobody need wait for its answer."""
 
-    def __init__(self, id: int, timer: asyncio.TimerHandle) -> None:
-        self.id, self._timer = id, timer
-        self._answer: asyncio.Future[dict[str, Any] | None] = asyncio.get_running_loop().create_future()
+    def __init__(self, id: int, timeout_s: float, on_late: Callable[[], None]) -> None:
+        self.id, self._on_late, self._loop = id, on_late, asyncio.get_running_loop()
+        self._timer = self._loop.call_later(timeout_s, on_late)
+        self._answer: asyncio.Future[dict[str, Any] | None] = self._loop.create_future()
 
     def settle(self, answer: dict[str, Any] | None) -> None:
         self._timer.cancel()
@@ -41,6 +42,31 @@ class Request:
     async def answer(self, field: str = "id") -> Any:
         """Raises Broken, or the server's refusal."""
         return _read(await self._answer, field)
+
+    async def answer_or(
+        self, field: str, by_http: Callable[[], Coroutine[Any, Any, Any]], ask_at: float, deadline: float
+    ) -> Any:
+        """A slow server and a dead socket look alike, so from `ask_at` both ways are tried."""
+        await self._wait(ask_at)
+        if not self._answer.done():
+            asking = asyncio.create_task(by_http())
+            try:
+                await asyncio.wait([self._answer, asking], return_when=asyncio.FIRST_COMPLETED)
+                if asking.done():
+                    if asking.exception():
+                        await self._wait(deadline)
+                    elif not self._answer.done():
+                        self._on_late()
+                if not (self._answer.done() and self._answer.result()):
+                    return await asking
+            finally:
+                asking.cancel()
+        answer = self._answer.result()
+        return _read(answer, field) if answer else await by_http()
+
+    async def _wait(self, until: float) -> None:
+        if not self._answer.done():
+            await asyncio.wait([self._answer], timeout=until - self._loop.time())
 
 
 class Link:
@@ -74,9 +100,9 @@ class Link:
     def is_quiet(self) -> bool:
         return not (self._requests or self.is_streaming)
 
-    def ask(self, fields: bytes, timeout_s: float = _ANSWER_S) -> Request:
+    def ask(self, fields: bytes, timeout_s: float = ANSWER_S) -> Request:
         """`fields` are JSON, each after a comma. An answer that is late breaks the socket."""
-        request = Request(next(self._ids), asyncio.get_running_loop().call_later(timeout_s, self._fail))
+        request = Request(next(self._ids), timeout_s, self._fail)
         if self.is_closed:
             request.settle(None)
         else:

@@ -17,7 +17,7 @@ from cuecard._core.events import Event
 from cuecard.client._api import CuecardError
 from cuecard.client._buffer import Buffer, Entry
 from cuecard.client._idle_restart import IdleRestart
-from cuecard.client._link import Broken, Link, Request
+from cuecard.client._link import ANSWER_S, Broken, Link, Request
 from cuecard.client._sockets import SessionSocket
 from cuecard.client._transports import Record, Refused, Transport, as_array, telling_refusals
 
@@ -25,6 +25,7 @@ log = logging.getLogger("cuecard")
 
 _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.1, 5.0
 _GIVE_UP_S = 300
+_SHORTEST_ACK_S = 1
 _MOST_FLIGHTS = 8  # further partials wait in the buffer, where they merge
 
 
@@ -46,6 +47,7 @@ class Outbox:
         session_id: str,
         transport: Transport,
         socket: SessionSocket,
+        timeout: float,
         capacity: int,
         idle_restart: IdleRestart,
         busy: dict["Outbox", asyncio.Task[None]],
@@ -54,6 +56,8 @@ class Outbox:
         self._session_id = session_id
         self._transport = transport
         self.socket = socket
+        # Half of what a flush waits, which leaves the rest for HTTP if the socket has died unnoticed.
+        self._ack_s = min(max(timeout / 2, _SHORTEST_ACK_S), ANSWER_S)
         self._flights: deque[_Flight] = deque()
         self._is_stepwise = False
         self._buffer = Buffer(session_id, capacity)
@@ -96,7 +100,8 @@ class Outbox:
             return
         if batch := self._buffer.batch(after={entry for flight in flights for entry in flight.batch}):
             follows = b',"follows":%d' % flights[-1].request.id if flights else b""
-            request = link.ask(b'%b,"events":%b' % (follows, as_array(entry.record for entry in batch)))
+            events = as_array(entry.record for entry in batch)
+            request = link.ask(b'%b,"events":%b' % (follows, events), self._ack_s)
             flights.append(_Flight(batch, time.time(), link, request))
 
     def recover(self) -> bool:

@@ -7,7 +7,7 @@ import logging
 import time
 import uuid
 from collections.abc import AsyncGenerator, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from cuecard._core.events import Event, Role, Speaker
 from cuecard._core.settings import BACKGROUND, PLACEHOLDER_USER_IDS, plain_id
 from cuecard.client._api import Api, CuecardError, encode
-from cuecard.client._link import Broken, Request
+from cuecard.client._link import ANSWER_S, Request
 from cuecard.client._memories import Memories
 from cuecard.client._outbox import Outbox
 from cuecard.client._results import Card, History, Output, ToolResult
@@ -337,20 +337,23 @@ class Session:
         """The answer, and whether it covers everything that this session had published."""
         deadline = self._loop.time() + self._timeout + extra_s
 
+        async def by_http() -> Any:
+            asked = {**(query or {}), "after": self._after}
+            left = max(deadline - self._loop.time(), self._timeout / 2)
+            return await self._api.json(
+                method, "sessions", self.id, *path, query=asked, body=body, timeout=left
+            )
+
         async def ask() -> tuple[Any, bool]:
             card = self._ask_socket(query or {}, extra_s) if path == ("context",) else None
             complete = await self._outbox.flush(self._timeout / 2, through_failures=needs_all)
             if card and complete and all(request.succeeded for request in card.behind):
-                with suppress(Broken):
-                    return await card.request.answer("card"), True
+                return await card.request.answer_or(
+                    "card", by_http, deadline - self._timeout / 2, deadline
+                ), True
             if needs_all and not complete:
                 raise CuecardError(f"session {self.id!r} has events that cuecard has not yet accepted")
-            asked = {**(query or {}), "after": self._after}
-            left = max(deadline - self._loop.time(), self._timeout / 2)
-            answer = await self._api.json(
-                method, "sessions", self.id, *path, query=asked, body=body, timeout=left
-            )
-            return answer, complete
+            return await by_http(), complete
 
         # A read that was under way at a restart says nothing of the new session.
         restarts = self._outbox.restarts
@@ -376,8 +379,7 @@ class Session:
             fields = b',"card":' + encode(asked)
         except ValueError:  # the route says what is wrong with it
             return None
-        # Half of the time, which leaves the rest for HTTP if the socket has died unnoticed.
-        return _CardAsked(link.ask(fields, self._timeout / 2 + max(0, extra_s)), behind)
+        return _CardAsked(link.ask(fields, ANSWER_S + self._timeout + max(0, extra_s)), behind)
 
     def _publish(self, type: str, **fields: Any) -> None:
         fields = {"type": type, **self._envelope, "id": next(self._ids), **fields}

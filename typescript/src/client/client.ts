@@ -89,7 +89,7 @@ export class Client {
     const warn = (message: string) => api.warn(`session ${JSON.stringify(id)}: ${message}`);
     const idleS = start?.settings?.idle_timeout_s ?? undefined;
     const socket = new SessionSocket(this.#sockets, id, { isJoined: !start });
-    const outbox = new Outbox(api, socket, warn, this.#busy, this.#bufferEvents, idleS);
+    const outbox = new Outbox(api, socket, warn, this.#busy, timeoutMs, this.#bufferEvents, idleS);
     outbox.callIsLive = start !== undefined;
     return new Session(id, { api, outbox, warn, timeoutMs, userId: userId ?? undefined, start });
   }

@@ -5,7 +5,7 @@ import type { Output, Problem } from "../schemas.js";
 import type { Api } from "./api.js";
 import { Bell } from "./bell.js";
 
-const ANSWER_MS = 10_000;
+export const ANSWER_MS = 10_000;
 const MOST_UNREAD = 256;
 
 interface Frame {
@@ -23,17 +23,23 @@ export class Broken extends Error {}
 /** Nobody need wait for its answer. */
 export class Request {
   readonly #answer: Promise<Frame | undefined>;
+  readonly #settled = new Bell();
+  #isSettled = false;
   settle!: (answer?: Frame) => void;
   succeeded = false;
 
   constructor(
     readonly id: number,
-    timer: ReturnType<typeof setTimeout>,
+    timeoutMs: number,
+    private readonly onLate: () => void,
   ) {
+    const timer = setTimeout(onLate, timeoutMs);
     this.#answer = new Promise((resolve) => {
       this.settle = (answer) => {
         clearTimeout(timer);
         this.succeeded = answer !== undefined && !answer.error;
+        this.#isSettled = true;
+        this.#settled.ring();
         resolve(answer);
       };
     });
@@ -42,6 +48,23 @@ export class Request {
   /** Rejects with Broken, or the server's refusal. */
   async answer<F extends keyof Frame>(field: F): Promise<NonNullable<Frame[F]>> {
     return read(await this.#answer, field);
+  }
+
+  /** A slow server and a dead socket look alike, so from `askAt` both ways are tried. */
+  async cardOr<T>(byHttp: () => Promise<T>, askAt: number, deadline: number): Promise<T> {
+    let asking: Promise<T> | undefined;
+    await this.#wait(askAt);
+    if (!this.#isSettled) {
+      asking = byHttp();
+      const ifFirst = () => this.#isSettled || this.onLate();
+      await Promise.race([this.#answer, asking.then(ifFirst, () => this.#wait(deadline))]);
+    }
+    const answer = this.#isSettled && (await this.#answer);
+    return answer ? (read(answer, "card") as T) : (asking ?? byHttp());
+  }
+
+  async #wait(until: number): Promise<void> {
+    if (!this.#isSettled) await this.#settled.wait(Math.max(0, until - performance.now()));
   }
 }
 
@@ -136,8 +159,7 @@ export class Link {
   }
 
   #expect(timeoutMs: number): Request {
-    const timer = setTimeout(() => this.close({ hasFailed: true }), timeoutMs);
-    const request = new Request(this.#nextId++, timer);
+    const request = new Request(this.#nextId++, timeoutMs, () => this.close({ hasFailed: true }));
     this.#requests.set(request.id, request);
     return request;
   }

@@ -9,13 +9,14 @@ import type { Api, Warn } from "./api.js";
 import { Bell } from "./bell.js";
 import { Buffer, type Entry } from "./buffer.js";
 import { IdleRestart } from "./idle-restart.js";
-import { Broken, type Link, type Request } from "./link.js";
+import { ANSWER_MS, Broken, type Link, type Request } from "./link.js";
 import type { SessionSocket } from "./sockets.js";
 
 const SEND_TIMEOUT_MS = 10_000;
 const FIRST_DELAY_MS = 100;
 const LONGEST_DELAY_MS = 5000;
 const GIVE_UP_MS = 300_000;
+const SHORTEST_ACK_MS = 1000;
 const MOST_FLIGHTS = 8; // further partials wait in the buffer, where they merge
 
 interface Flight {
@@ -31,6 +32,7 @@ export class Outbox {
   readonly #tokens = new Map<string, string>();
   readonly #attemptOver = new Bell();
   readonly #retryNow = new Bell();
+  readonly #ackMs: number;
   #flights: Flight[] = [];
   #isStepwise = false;
   #failures = 0;
@@ -45,9 +47,12 @@ export class Outbox {
     readonly socket: SessionSocket,
     private readonly warn: Warn,
     private readonly busy: Map<Outbox, Promise<void>>,
+    timeoutMs: number,
     capacity: number,
     idleS: number | undefined,
   ) {
+    // Half of what a flush waits, which leaves the rest for HTTP if the socket has died unnoticed.
+    this.#ackMs = Math.min(Math.max(timeoutMs / 2, SHORTEST_ACK_MS), ANSWER_MS);
     this.#buffer = new Buffer(capacity, warn);
     this.#idleRestart = new IdleRestart(warn, idleS);
   }
@@ -116,7 +121,8 @@ export class Outbox {
     if (last && (last.link !== link || (this.#flights.length >= MOST_FLIGHTS && !isUrgent))) return;
     const batch = this.#buffer.batch(this.#flying);
     if (!batch.length) return;
-    const request = link.ask(`${last ? `,"follows":${last.request.id}` : ""},"events":${asArray(batch)}`);
+    const follows = last ? `,"follows":${last.request.id}` : "";
+    const request = link.ask(`${follows},"events":${asArray(batch)}`, this.#ackMs);
     this.#flights.push({ batch, sentAt: Date.now(), link, request });
   }
 

@@ -5,7 +5,7 @@ import { eventIds } from "../ids.js";
 import type * as schema from "../schemas.js";
 import type { Api, Request, Warn } from "./api.js";
 import { encode } from "./json.js";
-import { Broken } from "./link.js";
+import { ANSWER_MS } from "./link.js";
 import { Memories } from "./memories.js";
 import type { Outbox } from "./outbox.js";
 import { isPlaceholder } from "./placeholders.js";
@@ -307,24 +307,23 @@ export class Session {
     const { api, outbox, timeoutMs } = this.#parts;
     const { body, extraMs = 0, needsAll = false } = read;
     const deadline = performance.now() + timeoutMs + extraMs;
+    const byHttp = () => {
+      const query = { ...read.query, after: this.#after };
+      const left = Math.max(deadline - performance.now(), timeoutMs / 2);
+      const path = ["sessions", this.id, ...route];
+      return api.json<T>({ method, path, query, body, timeoutMs: left }, field);
+    };
     const ask = async () => {
       const card = route[0] === "context" ? this.#askSocket(read) : undefined;
       const complete = await outbox.flush(timeoutMs / 2, { throughFailures: needsAll });
       if (complete && card?.behind.every(({ succeeded }) => succeeded)) {
-        try {
-          return { answer: (await card.request.answer("card")) as T, complete };
-        } catch (error) {
-          if (!(error instanceof Broken)) throw error;
-        }
+        return { answer: await card.request.cardOr(byHttp, deadline - timeoutMs / 2, deadline), complete };
       }
       if (needsAll && !complete) {
         const detail = `session ${JSON.stringify(this.id)} has events that cuecard has not yet accepted`;
         throw new CuecardError(detail, undefined, [], outbox.heldMs);
       }
-      const query = { ...read.query, after: this.#after };
-      const left = Math.max(deadline - performance.now(), timeoutMs / 2);
-      const path = ["sessions", this.id, ...route];
-      return { answer: await api.json<T>({ method, path, query, body, timeoutMs: left }, field), complete };
+      return { answer: await byHttp(), complete };
     };
     // A read that was under way at a restart says nothing of the new session.
     const { restarts } = outbox;
@@ -354,8 +353,7 @@ export class Session {
     } catch {
       return undefined; // the route says what is wrong with it
     }
-    // Half of the time, which leaves the rest for HTTP if the socket has died unnoticed.
-    return { request: link.ask(`,"card":${card}`, timeoutMs / 2 + Math.max(0, extraMs)), behind };
+    return { request: link.ask(`,"card":${card}`, ANSWER_MS + timeoutMs + Math.max(0, extraMs)), behind };
   }
 
   #publish(type: schema.Event["type"], fields: Json): void {

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from cuecard._config import Config
 from cuecard._core.errors import Invalid, StartupError, StoreFailed, Unavailable
+from cuecard._core.events import Transcript
 from cuecard._core.memory import erasure
 from cuecard._core.rows import ReadableRows
 from cuecard._embedded.database import Database
@@ -45,6 +46,7 @@ class EmbeddedRuntime:
             raise StartupError(f"can't use {config.data_dir} as the data folder: {error.strerror}") from None
         self._database = Database(config.data_dir, fsync=config.fsync)
         self._halted = False
+        self._partials: list[tuple[Outgoing, asyncio.Future[Offsets]]] = []
         self._trouble: str | None = None
         self._must_scrub = True
         self.secret = self._database.secret
@@ -112,23 +114,51 @@ class EmbeddedRuntime:
         raise Unavailable("an embedded server has no other workers")
 
     async def append(self, records: Sequence[Outgoing]) -> Positions:
+        if len(records) == 1 and isinstance(said := records[0].event, Transcript) and said.state == "partial":
+            return await self._append_with_others(records[0])
+        self._commit_partials()
         reached: Offsets = {}
         for start in range(0, len(records), _RECORDS_PER_PAUSE):
             if start:
                 await asyncio.sleep(0)
-            batch, offsets = [], dict(self._partition.progress.offsets)
-            for outgoing in records[start : start + _RECORDS_PER_PAUSE]:
-                # Strictly rising, so that an erasure falls cleanly between two records.
-                self._logged = max(time.time(), self._logged + 1e-6)
-                topic, body = outgoing.topic, (outgoing.key, outgoing.value)
-                event = outgoing.event if outgoing.is_plain else None
-                batch.append(Record(topic, offsets[topic], self._logged, *body, event=event))
-                offsets[topic] = reached[topic] = offsets[topic] + 1
-            with self._changing_state():
-                self._database.append(batch)
-                for record in batch:
-                    self._partition.fold(record)
+            reached |= self._commit(records[start : start + _RECORDS_PER_PAUSE])
         return {0: reached}
+
+    async def _append_with_others(self, record: Outgoing) -> Positions:
+        """The partials of one pass of the event loop share a commit, which costs more than their fold."""
+        loop = asyncio.get_running_loop()
+        if not self._partials:
+            loop.call_soon(self._commit_partials)
+        self._partials.append((record, committed := loop.create_future()))
+        if len(self._partials) >= _RECORDS_PER_PAUSE:
+            self._commit_partials()
+        return {0: dict(await committed)}
+
+    def _commit_partials(self) -> None:
+        waiting, self._partials = [each for each in self._partials if not each[1].cancelled()], []
+        try:
+            reached = self._commit([record for record, _ in waiting]) if waiting else {}
+        except Exception as error:  # each of them would have met it
+            for _, committed in waiting:
+                committed.set_exception(error)
+        else:
+            for _, committed in waiting:
+                committed.set_result(reached)
+
+    def _commit(self, records: Sequence[Outgoing]) -> Offsets:
+        batch, offsets, reached = [], dict(self._partition.progress.offsets), {}
+        for outgoing in records:
+            # Strictly rising, so that an erasure falls cleanly between two records.
+            self._logged = max(time.time(), self._logged + 1e-6)
+            topic, body = outgoing.topic, (outgoing.key, outgoing.value)
+            event = outgoing.event if outgoing.is_plain else None
+            batch.append(Record(topic, offsets[topic], self._logged, *body, event=event))
+            offsets[topic] = reached[topic] = offsets[topic] + 1
+        with self._changing_state():
+            self._database.append(batch)
+            for record in batch:
+                self._partition.fold(record)
+        return reached
 
     async def end_offsets(self, partition: int) -> Offsets:
         return self._partition.progress.offsets

@@ -95,7 +95,7 @@ class HttpServer:
 
 def _tune_interpreter() -> None:
     # An embedding thread waits this long for the interpreter while the event loop is busy.
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0002)
     # What was imported lives for good, and a collection that walked it would stall every call.
     gc.freeze()
     # A full one still walks every session and index, and finds next to nothing.

@@ -25,6 +25,7 @@ T = TypeVar("T")
 _Masks = dict[str, Memory]
 _APPLY_AT = 64
 _COUNTED_EVERY = 8
+_READ_FIRST = 6
 _RECENT_BYTES, _RECENT_BYTES_EACH = 2**18, 800
 # Rows. Beside a thread that runs Python, the loop waits for the interpreter after each call into C.
 _BUILT_ON_THE_LOOP = 3000
@@ -96,7 +97,14 @@ class IndexCache:
     def nbytes(self) -> int:
         return self._bytes.total()
 
-    async def search(self, rows: ReadableRows, owner: Owner, query: Query) -> OwnerHits:
+    async def search(
+        self,
+        rows: ReadableRows,
+        owner: Owner,
+        query: Query,
+        suffices: Callable[[list[Hit]], bool] | None = None,
+    ) -> OwnerHits:
+        """The best few matches are read first, and the rest only unless that `suffices`."""
         group = owner.group
         masks = await self._masks(rows, group) if await self.load(rows, group) is not None else {}
         # Nothing is awaited after this, or a sync could change the rows and not the index.
@@ -116,7 +124,10 @@ class IndexCache:
 
         ranking = index.search(query)
         exactness = {match.id: match.exactness for match in ranking.matches if match.exactness}
-        found = OwnerHits(hits(ranking.matches), hits(ranking.near_misses), exactness)
+        best = hits(ranking.matches[:_READ_FIRST])
+        if len(ranking.matches) > _READ_FIRST and (exactness or not (suffices and suffices(best))):
+            best += hits(ranking.matches[_READ_FIRST:])
+        found = OwnerHits(best, hits(ranking.near_misses), exactness)
         if slot and slot.nbytes:
             slot.searches += 1
             if slot.searches % _COUNTED_EVERY == 1:  # searches leave caches behind

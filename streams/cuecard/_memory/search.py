@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -138,16 +139,14 @@ class MemorySearch:
         for owner in lookup.owners:
             if owner.scope == "global":
                 rows = await self.global_copy.global_rows()
-                found = await self._search_index(rows, owner, lookup, vector)
-                if lookup.occasion:
-                    found = _with_entries(found, select_global(found.hits, found.exactness, lookup))
+                found = await self._search_global(rows, owner, lookup, vector)
             else:
                 found = await self.router.ask(
                     SearchOwner(owner, lookup, vector.tobytes(), self.embeddings.model)
                 )
             hits += found.hits
             near_misses += found.near_misses
-        hits = sorted(_without_own_turn(hits, lookup), key=lambda hit: -hit.score)
+        hits = sorted(without_own_turn(hits, lookup), key=lambda hit: -hit.score)
         chosen = share_places(hits, lookup.limit) if lookup.occasion else hits[: lookup.limit]
         shown = {(hit.owner, hit.memory.id) for hit in chosen}
         beaten = [hit for hit in (*hits, *near_misses) if (hit.owner, hit.memory.id) not in shown]
@@ -162,17 +161,38 @@ class MemorySearch:
         owner, lookup, group = request.owner, request.lookup, request.owner.group
         await reembedding.make_searchable(group)
         archive = await self.indexes.archive(table.rows, group) if lookup.occasion else None
-        found = await self._search_index(table.rows, owner, lookup, vector)
+        found = await self.search_index(table.rows, owner, lookup, vector)
         if not (archive and lookup.occasion):
             return found
         reader, matches = (
             Reader(owner, lookup.feature, time.time(), lookup.occasion),
-            _without_own_turn(found.hits, lookup),
+            without_own_turn(found.hits, lookup),
         )
         return _with_entries(found, select(matches, found.exactness, archive, reader, lookup, vector))
 
-    async def _search_index(
+    async def _search_global(
         self, rows: ReadableRows, owner: Owner, lookup: Lookup, vector: Floats
+    ) -> OwnerHits:
+        if not lookup.occasion:
+            return await self.search_index(rows, owner, lookup, vector)
+        entries: list[Hit] = []
+
+        def fill_the_card(best: list[Hit]) -> bool:
+            chosen = select_global(best, {}, lookup)
+            if len(chosen) == lookup.limit and len(best) >= lookup.limit + _NEAR_MISSES:
+                entries.extend(chosen)
+            return bool(entries)
+
+        found = await self.search_index(rows, owner, lookup, vector, fill_the_card)
+        return _with_entries(found, entries or select_global(found.hits, found.exactness, lookup))
+
+    async def search_index(
+        self,
+        rows: ReadableRows,
+        owner: Owner,
+        lookup: Lookup,
+        vector: Floats,
+        suffices: Callable[[list[Hit]], bool] | None = None,
     ) -> OwnerHits:
         index = await self.indexes.load(rows, owner.group)
         if index is None:
@@ -194,7 +214,7 @@ class MemorySearch:
                 if own is None:
                     own = await self.embeddings.submit(alone, URGENT, owner.tenant).result
                 query = replace(query, previous=None, vector=own)
-        return await self.indexes.search(rows, owner, query)
+        return await self.indexes.search(rows, owner, query, suffices)
 
     async def profile_here(self, request: ReadProfile, table: MemoryTable) -> list[Hit]:
         archive = await self.indexes.archive(table.rows, request.owner.group)
@@ -208,7 +228,7 @@ class MemorySearch:
         await self.indexes.load(table.rows, request.owner.group)
 
 
-def _without_own_turn(hits: list[Hit], lookup: Lookup) -> list[Hit]:
+def without_own_turn(hits: list[Hit], lookup: Lookup) -> list[Hit]:
     turn = lookup.without_turn
     return [
         hit for hit in hits if not turn or any((s.session_id, s.turn_id) != turn for s in hit.memory.sources)

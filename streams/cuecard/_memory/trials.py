@@ -15,7 +15,7 @@ from cuecard._core.session.why_not import Held, Trial
 from cuecard._log.staged_rows import scan_paced
 from cuecard._memory.embedding_queue import QUERY
 from cuecard._memory.index_cache import OwnerHits
-from cuecard._memory.search import MemorySearch, _without_own_turn
+from cuecard._memory.search import MemorySearch, without_own_turn
 from cuecard._memory.table import MemoryTable, OwnerRequest
 from cuecard._recall.entries import Reader
 from cuecard._recall.exchange import Exchange
@@ -75,7 +75,7 @@ async def try_in(rows: ReadableRows, request: TryMemory, search: MemorySearch) -
 
     async def matching(**relaxed: object) -> OwnerHits:
         wide = structs.replace(lookup, limit=_MOST_MATCHES, explains=False, **relaxed)
-        return await search._search_index(rows, owner, wide, vector)
+        return await search.search_index(rows, owner, wide, vector)
 
     def own(found: OwnerHits) -> list[Hit]:
         return [hit for hit in found.hits if hit.memory.id in turns]
@@ -92,7 +92,7 @@ async def try_in(rows: ReadableRows, request: TryMemory, search: MemorySearch) -
         matches_without_subject=bool(own(subjectless)),
         passes_threshold=passes,
         is_small_talk=read_request(lookup.text, lookup.previous, lookup.language).small_talk,
-        is_own_turn=not _without_own_turn([Hit(owner, memory, 0, 0)], lookup),
+        is_own_turn=not without_own_turn([Hit(owner, memory, 0, 0)], lookup),
         tells_nothing=archive is not None and not _is_quoted(memory, exchange),
     )
     if exchange is None:

@@ -16,8 +16,9 @@ Work = Callable[[], asyncio.Future[Any] | None]
 """Starts the work. If it needs the model, it counts as running until the future is done."""
 
 # Past this share of a core, the queue in front of the loop starts to show in a final's latency.
-_LOOP_SHARE = 0.7
+_LOOP_SHARE = 0.6
 _BURST_S = 0.02
+_FINAL_S = 0.005  # about what is left of one that is under way
 _LONGEST_OVERDRAFT_S = 0.09
 # Whatever keeps the loop busy, it can't stop everyone else's searches.
 _TRICKLE_S = 0.1
@@ -39,8 +40,8 @@ class LoopBudget:
 class PartialSearchQueue:
     """Tenants take turns, and each may have `at_once` runs of the model under way."""
 
-    def __init__(self, at_once: int) -> None:
-        self._at_once = at_once
+    def __init__(self, at_once: int, has_finals: Callable[[], bool] = bool) -> None:
+        self._at_once, self._has_finals = at_once, has_finals
         self._running: Counter[str] = Counter()
         self._tenants: dict[Hashable, str] = {}
         self._waiting: dict[str, dict[Hashable, Work]] = {}
@@ -75,7 +76,8 @@ class PartialSearchQueue:
         if tenant is None:
             return
         now, loop = time.monotonic(), asyncio.get_running_loop()
-        wait_s = min(self._budget.wait_s(now, time.thread_time()), self._last_start + _TRICKLE_S - now)
+        busy_s = max(self._budget.wait_s(now, time.thread_time()), _FINAL_S * self._has_finals())
+        wait_s = min(busy_s, self._last_start + _TRICKLE_S - now)
         if wait_s > 0:
             self._timer = loop.call_later(wait_s, self._rested)
             return

@@ -88,7 +88,9 @@ class Rememberer:
         owners = {owner, Owner(owner.tenant, "global")}
         if source.user_id:
             owners.add(Owner(owner.tenant, "user", source.user_id))
-        lookup = Lookup(memory.text, tuple(owners), limit=3, threshold=_REPEAT_SIMILARITY, strict=False)
+        lookup = Lookup(
+            memory.text, tuple(owners), limit=3, threshold=_REPEAT_SIMILARITY, strict=False, explains=False
+        )
         try:
             found = await self._search.rank(lookup, unpack(memory.vector or b""))
         except Unavailable:

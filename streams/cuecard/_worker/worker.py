@@ -72,8 +72,9 @@ class Worker:
             keep_calls_days=config.keep_calls_days,
         )
         self._trace = Trace(config.trace_session, everything=config.log_level == "debug")
-        self._partials = PartialSearchQueue(at_once=max(1, config.embedding_threads - 1))
         self._embeddings = EmbeddingQueue(embedder, config.embedding_threads, self.shares)
+        urgent = self._embeddings.urgent
+        self._partials = PartialSearchQueue(max(1, config.embedding_threads - 1), lambda: bool(urgent))
         self.indexes = IndexCache(
             embedder.name,
             embedder.dimensions,

@@ -5,6 +5,8 @@ together, next: so a slow log costs no throughput, and nothing can overtake what
 """
 
 import asyncio
+import contextlib
+import time
 from collections.abc import Coroutine, Iterator
 from itertools import chain, groupby
 from typing import Any
@@ -23,7 +25,7 @@ from cuecard._http.context import RequestContext, session_ref
 from cuecard._http.routes.cards import CardQuery, card_request
 from cuecard._http.routes.events import check_token
 from cuecard._http.routes.sessions import next_news
-from cuecard._http.sockets.frames import Frame, read_frame
+from cuecard._http.sockets.frames import Frame, is_one_partial, read_frame
 from cuecard._log.records import Outgoing, Positions, encode_token, merge
 from cuecard._log.shares import Pace, paced
 from cuecard._sessions.requests import AwaitNews, ReadCard, SessionRef
@@ -31,6 +33,8 @@ from cuecard._telemetry.logs import Log
 
 _log = Log("cuecard.server")
 _MOST_CARDS = 16
+# Every socket's lone partials go to the log together, on this beat. Any other frame takes them along at once.
+_BEAT_S = 0.05
 
 
 class Overtaking(Refusal):
@@ -53,6 +57,10 @@ class CallSocket:
     async def read(self, receive: Receive, ended: asyncio.Event) -> None:
         while True:
             messages = [await receive()]
+            if not messages[0]["more"] and is_one_partial(messages[0].get("bytes", b"")):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_BEAT_S - time.monotonic() % _BEAT_S):
+                        messages.append(await receive())
             while messages[-1]["more"]:
                 messages.append(await receive())
             if ended.is_set():

@@ -18,6 +18,26 @@ _FRAME = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ID = msgspec.json.Decoder(Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)] | None)
 
 
+class _Partial(msgspec.Struct):
+    type: Literal["transcript"]
+    state: Literal["partial"] = "partial"
+
+
+class _Partials(msgspec.Struct):
+    events: _Partial | tuple[_Partial]
+
+
+_PARTIALS = msgspec.json.Decoder(_Partials)
+_PARTIAL_BYTES = 4096
+
+
+def is_one_partial(data: bytes) -> bool:
+    try:
+        return len(data) <= _PARTIAL_BYTES and bool(_PARTIALS.decode(data))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
+
+
 @dataclass(slots=True)
 class Frame:
     id: int | None = None

@@ -88,3 +88,20 @@ async def test_a_worker_rejoins_after_an_error_that_aiokafka_does_not_expect(app
         second = app.consumer_generation_id
         await app.consumer._thread.call_thread(consumer._coordinator.request_rejoin)
         await until(lambda: app.consumer_generation_id > second and not app.rebalancing)
+
+
+async def test_a_record_is_delivered_at_once_but_still_gives_way_to_a_rebalance(app):
+    async with running(worker := app()):
+        consumer, tasks = worker.consumer, []
+
+        async def deliver():
+            tasks.append(asyncio.current_task())
+            await worker.flow_control.acquire()
+
+        consumer.callback, rebalancing = deliver, asyncio.Event()
+        await consumer.wait_first(deliver(), rebalancing.wait())
+        assert tasks == [asyncio.current_task()]
+        worker.flow_control.suspend()
+        rebalancing.set()
+        await asyncio.wait_for(consumer.wait_first(deliver(), rebalancing.wait()), 30)
+        worker.flow_control.resume()

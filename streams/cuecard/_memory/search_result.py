@@ -18,9 +18,7 @@ _SHOWN_CHARS = 300
 
 def standing(rows: ReadableRows, hits: list[Hit]) -> list[Hit]:
     """Those that aren't erased, and without metadata, which no card shows."""
-    return [
-        structs.replace(hit, memory=hit.memory.bare) for hit in hits if not erasure.hit_is_erased(rows, hit)
-    ]
+    return [structs.replace(hit, memory=hit.memory.bare) for hit in erasure.unerased(rows, hits)]
 
 
 @dataclass(slots=True)

@@ -18,6 +18,7 @@ Work = Callable[[], asyncio.Future[Any] | None]
 # Past this share of a core, the queue in front of the loop starts to show in a final's latency.
 _LOOP_SHARE = 0.6
 _BURST_S = 0.02
+_TIMER_S = 0.001  # uvloop runs a shorter one at once, and the loop would spin
 _FINAL_S = 0.005  # about what is left of one that is under way
 _LONGEST_OVERDRAFT_S = 0.09
 # Whatever keeps the loop busy, it can't stop everyone else's searches.
@@ -79,7 +80,7 @@ class PartialSearchQueue:
         busy_s = max(self._budget.wait_s(now, time.thread_time()), _FINAL_S * self._has_finals())
         wait_s = min(busy_s, self._last_start + _TRICKLE_S - now)
         if wait_s > 0:
-            self._timer = loop.call_later(wait_s, self._rested)
+            self._timer = loop.call_later(max(wait_s, _TIMER_S), self._rested)
             return
         self._waiting[tenant] = self._waiting.pop(tenant)
         work, self._last_start = self.withdraw(next(iter(self._waiting[tenant]))), now

@@ -1,7 +1,7 @@
 """Cutoffs: whatever a subject gave up to a log time stays erased, however late it turns up."""
 
 from cuecard._core.digest import digest
-from cuecard._core.memory.records import Erase, Hit, Owner, Retire, Source
+from cuecard._core.memory.records import Erase, Hit, Memory, Owner, Retire, Source
 from cuecard._core.rows import NUMBER, ReadableRows, Rows
 
 _GROUP = "erased"
@@ -52,8 +52,13 @@ def is_erased(rows: ReadableRows, owner: Owner, memory_id: str, source: Source) 
     return any(source.logged <= cutoff(rows, subject) for subject in subjects)
 
 
-def hit_is_erased(rows: ReadableRows, hit: Hit) -> bool:
-    return any(all(is_erased(rows, hit.owner, m.id, source) for source in m.sources) for m in hit.memories)
+def unerased(rows: ReadableRows, hits: list[Hit]) -> list[Hit]:
+    latest = latest_cutoff(rows) if hits else 0
+
+    def is_gone(owner: Owner, memory: Memory) -> bool:
+        return all(s.logged <= latest and is_erased(rows, owner, memory.id, s) for s in memory.sources)
+
+    return [hit for hit in hits if not (latest and any(is_gone(hit.owner, m) for m in hit.memories))]
 
 
 def concerns(hit: Hit, subject: str) -> bool:

@@ -174,7 +174,7 @@ class Hit(Struct, frozen=True, omit_defaults=True):
 
     @property
     def memories(self) -> tuple[Memory, ...]:
-        return (self.memory, *(quote.memory for quote in self.quotes))
+        return (self.memory, *[quote.memory for quote in self.quotes])
 
     @property
     def text(self) -> str:

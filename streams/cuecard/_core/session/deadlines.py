@@ -24,4 +24,8 @@ def next_deadline(session: Session, now: float) -> float:
             deadline = min(deadline, side.due)
         if utterance := session.tracks[speaker].open:
             deadline = min(deadline, utterance.last_logged + settings.utterance_idle_ms / 1000)
-    return min([deadline, *(m.expires_at for hit in session.hits for m in hit.memories if m.expires_at)])
+    for hit in session.hits:
+        for memory in hit.memories:
+            if memory.expires_at and memory.expires_at < deadline:
+                deadline = memory.expires_at
+    return deadline

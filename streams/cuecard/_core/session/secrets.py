@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from math import inf
+from operator import itemgetter
 
 from cuecard._core import history
 from cuecard._core.events import ROLE_OF, Event, Transcript, Turn
@@ -16,10 +17,11 @@ from cuecard._core.session.state import Session
 
 _NEIGHBOURS = 8
 _NEIGHBOUR_CHARS = 400
+_AT = itemgetter(0)
 
 
 def nearby_speech(
-    session: Session, at: float, role: str, turn_id: str | None
+    session: Session, at: float, role: str, turn_id: str | None, most: int = _NEIGHBOURS
 ) -> tuple[list[Line], list[Line]]:
     """The lines before and after a turn, with the other speaker's unfinished one."""
     recent = session.history.messages[-6 * _NEIGHBOURS :]
@@ -27,12 +29,11 @@ def nearby_speech(
     for speaker, track in session.tracks.items():
         if utterance := track.open:
             said.append((utterance.at, ROLE_OF[speaker], utterance.turn_id, utterance.text))
-    said = sorted(
-        (s for s in said if s[3] and (turn_id is None or s[1:3] != (role, turn_id))), key=lambda s: s[0]
-    )
-    place = bisect_right(said, at, key=lambda s: s[0])
-    before = [Line(s[1], s[3][-_NEIGHBOUR_CHARS:]) for s in said[max(0, place - _NEIGHBOURS) : place]]
-    return before, [Line(s[1], s[3][:_NEIGHBOUR_CHARS]) for s in said[place : place + _NEIGHBOURS]]
+    said = [s for s in said if s[3] and (s[2] != turn_id or s[1] != role or turn_id is None)]
+    said.sort(key=_AT)
+    place = bisect_right(said, at, key=_AT)
+    before = [Line(s[1], s[3][-_NEIGHBOUR_CHARS:]) for s in said[max(0, place - most) : place]]
+    return before, [Line(s[1], s[3][:_NEIGHBOUR_CHARS]) for s in said[place : place + most]]
 
 
 def is_in_doubt(session: Session, message: Message) -> bool:
@@ -111,9 +112,8 @@ def masked(session: Session, text: str) -> str:
 
 def masked_speech(session: Session, line: Line, at: float, turn_id: str | None = None) -> str:
     """For words that aren't in the history, and so have taught it nothing yet."""
-    before, _ = nearby_speech(session, at, line.role, turn_id)
-    context: Sequence[Line] = before[-_NEIGHBOURS // 2 - 1 :]
-    return session.rules.masker.last_line([*context, line], session.history.secrets)
+    before, _ = nearby_speech(session, at, line.role, turn_id, _NEIGHBOURS // 2 + 1)
+    return session.rules.masker.last_line([*before, line], session.history.secrets)
 
 
 def known_with(session: Session, rejected: Event | None) -> dict[str, str]:

@@ -40,6 +40,22 @@ class _Consumer(PatientConsumer):
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
+    async def wait_first(self, *waits: Any, timeout: Any = None) -> Any:
+        """Faust races each record's delivery against a rebalance, in four tasks.
+
+        That takes several passes of the event loop, in which a final waits behind every partial before it.
+        A delivery that can't block needs no race.
+        """
+        if getattr(waits[0], "cr_code", None) is not self.callback.__code__ or self._may_block():
+            return await super().wait_first(*waits, timeout=timeout)
+        waits[1].close()
+        return await waits[0]
+
+    def _may_block(self) -> bool:
+        topics: Any = self.app.topics
+        is_flowing = self.app.flow_control.is_active() and not topics._tp_to_callback_lock.locked()
+        return not is_flowing or any(topic.queue.full() for topic in topics)
+
 
 class CommittedTransport(driver.Transport):
     Consumer = _Consumer

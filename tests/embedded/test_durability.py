@@ -63,6 +63,18 @@ def test_a_second_process_on_the_same_folder_is_refused(new_server):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")
+def test_a_partial_that_could_not_be_written_is_refused(new_server):
+    server = new_server().start()
+    api, process = Api(server.url), psutil.Process(server.pid)
+    partial = said("where is", "partial", session_id="s")
+    process.rlimit(resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    refused = api.http.post("/v1/events", json=partial)
+    assert refused.status_code == 503 and "data folder" in refused.json()["detail"]
+    process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert api.http.post("/v1/events", json=partial).status_code == 202
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")
 def test_a_full_disk_gives_an_error_and_no_false_acknowledgement(new_server):
     server = new_server(checkpoint_interval_s=0.2, compaction_tokens=10**9, context_window=10**9).start()
     api, process = Api(server.url), psutil.Process(server.pid)

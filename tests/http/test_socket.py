@@ -10,6 +10,7 @@ import struct
 import psutil
 import pytest
 
+from cuecard._http.sockets.frames import is_one_partial
 from tests.behaviour.test_tenants import ALL, Host
 from tests.conftest import _on_kafka
 from tests.support.api import ENDED, Api, eventually, said, started, turn, unique
@@ -388,3 +389,34 @@ def test_what_was_acknowledged_survives_any_stop(own_server):
         assert closed_with == code and stored[: 1 + len(acknowledged)] == ["first", *acknowledged]
         assert code is None or len(stored) == 1 + len(acknowledged)
     assert "Traceback" not in server.log
+
+
+def test_many_callers_lone_partials_are_each_durable_once_and_in_order(own_server):
+    server, words = own_server(max_lag_ms=60_000), [f"{letter * 3} " for letter in "abcde"]
+    with contextlib.ExitStack() as stack:
+        calls = [stack.enter_context(Socket(server.url, f"s{n}")) for n in range(20)]
+        for word in words:
+            sent = [call.send(events=said(word, "partial", op="append")) for call in calls]
+            answers = [call.receive() for call in calls]
+            assert [answer["id"] for answer in answers if answer["token"]] == sent
+        server.kill()
+    api = Api(server.start().url)
+    for n in range(20):
+        assert api.call(f"s{n}").send(said("", op="append")).messages() == [("user", "".join(words).strip())]
+
+
+@pytest.mark.parametrize(
+    ("frame", "waits"),
+    [
+        ({"events": said("where is", "partial")}, True),
+        ({"events": [said("where is", "partial")]}, True),
+        ({"events": [said("where is", "partial"), said("Where is it?", "final")]}, False),
+        ({"events": said("Where is it?", "final")}, False),
+        ({"events": said("Where is it?")}, False),
+        ({"events": PAGE}, False),
+        ({"card": {}}, False),
+        ([], False),
+    ],
+)
+def test_only_a_lone_partial_waits_for_the_beat(frame, waits):
+    assert is_one_partial(json.dumps(frame).encode()) == waits

@@ -14,8 +14,8 @@ def waits(share):
 
 
 def test_a_loop_under_its_share_always_has_time_and_one_over_it_soon_has_none():
-    assert not any(waits(0.65))
-    assert all(waits(0.8)[30:])
+    assert not any(waits(0.55))
+    assert all(waits(0.7)[30:])
 
 
 def test_neither_a_long_rest_nor_a_long_overload_is_remembered_for_long():
@@ -72,3 +72,14 @@ async def test_a_loop_that_never_has_time_still_starts_work_now_and_then(monkeyp
             spare.offer(key, lambda turn=turn: turn.set_result(True) or turn)
     assert len(spare) == 2
     assert await asyncio.wait_for(asyncio.gather(*turns), 30) == [True] * 3
+
+
+async def test_work_waits_while_a_final_is_being_searched(monkeypatch):
+    monkeypatch.setattr(load_shedding.LoopBudget, "wait_s", lambda *_: 0)
+    finals, started = ["under way"], asyncio.Event()
+    spare = PartialSearchQueue(at_once=1, has_finals=lambda: bool(finals))
+    monkeypatch.setattr(spare, "_last_start", math.inf)  # no trickle
+    spare.offer(0, started.set)
+    assert not started.is_set()
+    finals.clear()
+    await asyncio.wait_for(started.wait(), 30)

@@ -20,7 +20,7 @@ _LOOP_SHARE = 0.6
 _BURST_S = 0.02
 _TIMER_S = 0.001  # uvloop runs a shorter one at once, and the loop would spin
 _FINAL_S = 0.005  # about what is left of one that is under way
-_LONGEST_OVERDRAFT_S = 0.09
+_LONGEST_OVERDRAFT_S = 0.08
 # Whatever keeps the loop busy, it can't stop everyone else's searches.
 _TRICKLE_S = 0.1
 

@@ -1,12 +1,19 @@
+import asyncio
+
 import numpy as np
 
 from cuecard._core.memory.erasure import memory_subject
 from cuecard._core.memory.records import Memory, Owner, Source, Write
 from cuecard._core.secrets.masking import Masker
+from cuecard._log import shares
 from cuecard._log.shares import Shares
 from cuecard._memory.index_cache import IndexCache
 from cuecard._memory.table import MemoryTable
 from cuecard._search.index import Query
+from cuecard._search.phrasing import read_request
+from cuecard._search.sounds import sound
+from cuecard._search.terms import term
+from cuecard._search.variants import _sounds_of
 from cuecard._telemetry.metrics import Metrics
 from cuecard.pipeline._store.rows import TopicRows
 
@@ -68,3 +75,32 @@ async def test_the_tenant_with_the_most_in_the_cache_loses_its_oldest_first():
         if owner is ADA:
             indexes._most_bytes = 4.5 * indexes.nbytes
     assert [owner for owner in (ADA, *noisy) if indexes.holds(rows, owner.group)] == [ADA, *noisy[-3:]]
+
+
+def words_kept():
+    return [cache.cache_info().currsize for cache in (term, sound, _sounds_of, read_request)]
+
+
+async def test_an_erasure_leaves_no_word_that_was_stored_or_sought():
+    rows, indexes = TopicRows(), IndexCache("model", 8, 2**20, Masker(), Shares(Metrics()))
+    table = MemoryTable(rows, None, indexes)
+    table.write(write("Zorblatt"), 1)
+    await indexes.search(rows, ADA, Query("is it Zorblatt", None, np.ones(8, np.float32), 9, None, None, 0))
+    assert all(words_kept())
+    table.erase(ADA.group, 2)
+    assert not any(words_kept())
+
+
+async def test_an_index_that_was_half_built_at_an_erasure_leaves_no_word_either(monkeypatch):
+    monkeypatch.setattr(shares, "_STEP_S", 0)
+    rows, indexes = TopicRows(), IndexCache("model", 8, 2**20, Masker(), Shares(Metrics()))
+    table = MemoryTable(rows, None, indexes)
+    table.write(write(*(f"Zorblatt {n}" for n in range(100))), 1)
+    term.cache_clear()
+    query = Query("a", None, np.ones(8, np.float32), 9, None, None, 0)
+    searching = asyncio.create_task(indexes.search(rows, ADA, query))
+    while not term.cache_info().currsize:
+        await asyncio.sleep(0)
+    table.erase(ADA.group, 2)
+    assert not (await searching).hits
+    assert not any(words_kept())

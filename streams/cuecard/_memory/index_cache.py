@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from cuecard._core.memory.calls import masked_in_steps
 from cuecard._core.memory.records import Hit, Memory, Owner
 from cuecard._core.memory.rows import OWNER, get_memory, memories_in
+from cuecard._core.recent_text import forget_recent
 from cuecard._core.rows import ReadableRows
 from cuecard._core.secrets.masking import Masker
 from cuecard._core.secrets.steps import Steps, at_once
@@ -20,6 +21,7 @@ from cuecard._log.shares import NOBODY, Shares, in_steps
 from cuecard._log.staged_rows import scan_paced
 from cuecard._recall.archive import Archive
 from cuecard._search.index import Entry, Match, MemoryIndex, Query
+from cuecard._search.phrasing import forget_wording
 
 T = TypeVar("T")
 _Masks = dict[str, Memory]
@@ -92,6 +94,7 @@ class IndexCache:
         self._dimensions = dimensions
         self._most_bytes = most_bytes
         self._slots: OrderedDict[tuple[ReadableRows, str], _Slot] = OrderedDict()
+        self._erasures = 0
 
     @property
     def nbytes(self) -> int:
@@ -195,10 +198,16 @@ class IndexCache:
         kind: str,
     ) -> asyncio.Future[T]:
         async def work() -> T:
+            erasures = self._erasures
             scanned = await scan_paced(rows, group)
-            if len(scanned) > _BUILT_ON_THE_LOOP:
-                return await self.shares.in_thread(tenant, partial(at_once, build(scanned)), kind)
-            return await in_steps(build(scanned))
+            try:
+                if len(scanned) > _BUILT_ON_THE_LOOP:
+                    return await self.shares.in_thread(tenant, partial(at_once, build(scanned)), kind)
+                return await in_steps(build(scanned))
+            finally:
+                if erasures != self._erasures:  # it may have gone on reading what was erased
+                    forget_wording()
+                    forget_recent()
 
         return asyncio.create_task(self.shares.run(tenant, "patient", work))
 
@@ -222,6 +231,11 @@ class IndexCache:
                 # Or every caller whose memories have expired would leave one behind, up to the cap.
                 if not len(index):
                     self.drop(rows, group)
+
+    def erased(self, rows: ReadableRows, subject: str) -> None:
+        self._erasures += 1
+        self.drop(rows, subject)
+        forget_wording()
 
     def drop(self, rows: ReadableRows, group: str | None = None) -> None:
         for key in [(rows, group)] if group else [key for key in self._slots if key[0] is rows]:

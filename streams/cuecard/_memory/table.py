@@ -52,7 +52,7 @@ class MemoryTable:
         return self._index(self._memories.write(write, logged))
 
     def erase(self, subject: str, logged: float) -> None:
-        self._indexes.drop(self.rows, subject)
+        self._indexes.erased(self.rows, subject)
         self._index(self._memories.erase(subject, logged))
 
     def merge(self, merge: Merge, logged: float) -> None:

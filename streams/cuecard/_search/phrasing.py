@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from cuecard._search.dictation import read_dictation
 from cuecard._search.languages import ENGLISH, UNKNOWN, Language, language_of, without_accents
 from cuecard._search.terms import FRAGMENT, SPEAKER, term, terms, words_of
-from cuecard._search.variants import Variants, held_variants, sought_variants
+from cuecard._search.variants import Variants, forget_words, held_variants, sought_variants
 
 _MAX_QUERY_CHARACTERS = 2000
 _MAX_PREVIOUS_CHARACTERS = 300
@@ -171,6 +171,12 @@ def read_request(text: str, previous: str | None, language_tag: str | None = Non
         month=_MONTHS.index(month[1] or month[2]) if month else None,
         year=int(year[0]) if year else None,
     )
+
+
+def forget_wording() -> None:
+    """Empties this package's caches of callers' words, which must not outlast an erasure."""
+    read_request.cache_clear()
+    forget_words()
 
 
 def asks_across(text: str) -> bool:

@@ -119,6 +119,11 @@ def sought_variants(words: Sequence[str], codes: Sequence[Code], language: Langu
     return found
 
 
+def forget_words() -> None:
+    for kept in (term, sound, _sounds_of):
+        kept.cache_clear()
+
+
 def _way(key: str) -> Way:
     return "sound" if len(key) >= LONG_KEY else "guess"
 

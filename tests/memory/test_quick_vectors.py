@@ -38,6 +38,13 @@ async def test_words_are_learnt_in_the_background_for_the_tenant_that_said_them(
     assert (quick.vector(f"{WORDS} yesterday", "a", partly=True) == vector).all()
 
 
+async def test_the_common_words_of_a_sentence_do_not_stand_for_it(queue):
+    quick = QuickVectors(queue)
+    await learnt(quick, "can you tell me what is my", "a")
+    assert quick.vector("what is my preferred spot aboard airplanes", "a", partly=True) is None
+    assert quick.vector("can you tell me what my veterinarian scheduled", "a", partly=True) is None
+
+
 async def test_another_model_gets_no_quick_vector_and_no_work(queue):
     queue.embedder.name = "another"
     assert QuickVectors(queue).vector(WORDS, "a", partly=True) is None

@@ -6,7 +6,7 @@ from functools import partial
 
 from cuecard._memory.embedding_queue import BULK, EmbeddingQueue
 from cuecard._search.vectors import Floats
-from cuecard._search.word_vectors import SAMPLE, WordVectors
+from cuecard._search.word_vectors import SAMPLE, WordVectors, says_most
 
 _MOST_TENANTS = 256
 _MOST_WANTED = 256
@@ -32,7 +32,7 @@ class QuickVectors:
         return sum(each.known.count(1) for each in self._tenants.values())
 
     def vector(self, text: str, tenant: str, *, partly: bool = False) -> Floats | None:
-        """None until all its pieces are known, or with `partly` any of them. It never waits."""
+        """None until all its pieces are known, or with `partly` those that say most. It never waits."""
         if (words := self._words) is None:
             return None
         own = self._tenants.pop(tenant) if tenant in self._tenants else _Vocabulary(bytearray(len(words)))
@@ -46,7 +46,7 @@ class QuickVectors:
                 own.wanted.update(set(pieces).difference(known))
             if not own.is_learning:
                 self._learn(words, own, tenant)
-            if not partly:
+            if not (partly and says_most(known, pieces)):
                 return None
         return words.vector(known) if known else None
 

@@ -31,6 +31,15 @@ class _Model(Protocol):
     def pooled(self, pieces: Sequence[int]) -> Floats: ...
 
 
+def _rarity(piece: int) -> float:
+    return math.log(max(piece - _FIRST_WORD, _LEAST_RANK))
+
+
+def says_most(some: Sequence[int], pieces: Sequence[int]) -> bool:
+    """Whether they can stand for all the pieces. Scaled to unit length, "what is my" finds any "my"."""
+    return 2 * sum(_rarity(piece) ** 2 for piece in some) >= sum(_rarity(piece) ** 2 for piece in pieces)
+
+
 class WordVectors:
     """A row for each piece of the vocabulary, so it is bounded, and shows neither who said one nor when."""
 
@@ -67,8 +76,7 @@ class WordVectors:
 
     def keep(self, piece: int, measured: Floats) -> None:
         own = measured - self._common
-        rarity = math.log(max(piece - _FIRST_WORD, _LEAST_RANK))
-        self._rows[piece] = own * (np.linalg.norm(own) * rarity * _SCALE)
+        self._rows[piece] = own * (np.linalg.norm(own) * _rarity(piece) * _SCALE)
 
     def vector(self, pieces: Sequence[int]) -> Floats:
         """Of unit length, or zeros for no pieces."""

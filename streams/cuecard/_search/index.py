@@ -84,7 +84,8 @@ class Query:
     now: float
     strict: bool = True
     """Whether to judge relevance by more than the cosine. See `ranking.relevant`."""
-    with_near_misses: bool = True
+    explains: bool = True
+    """Whether to give the near misses too."""
     language: str | None = None
     subject: Subject = field(default_factory=Subject)
     earlier: Sequence[str] = ()
@@ -207,7 +208,7 @@ class MemoryIndex:
                 )
             elif carried is not None:
                 scored, passed = with_carried_words(scored, passed, rows, carried, threshold)
-        near_misses = self._best(rows, scored, ~passed, _NEAR_MISSES) if query.with_near_misses else []
+        near_misses = self._best(rows, scored, ~passed, _NEAR_MISSES) if query.explains else []
         return Ranking(self._best(rows, scored, passed, query.limit), near_misses)
 
     def _changed(self) -> None:

@@ -74,12 +74,15 @@ async def test_a_loop_that_never_has_time_still_starts_work_now_and_then(monkeyp
     assert await asyncio.wait_for(asyncio.gather(*turns), 30) == [True] * 3
 
 
-async def test_work_waits_while_a_final_is_being_searched(monkeypatch):
+async def test_work_waits_for_its_own_tenants_finals_and_no_others(monkeypatch):
     monkeypatch.setattr(load_shedding.LoopBudget, "wait_s", lambda *_: 0)
-    finals, started = ["under way"], asyncio.Event()
-    spare = PartialSearchQueue(at_once=1, has_finals=lambda: bool(finals))
-    monkeypatch.setattr(spare, "_last_start", math.inf)  # no trickle
-    spare.offer(0, started.set)
-    assert not started.is_set()
-    finals.clear()
-    await asyncio.wait_for(started.wait(), 30)
+    monkeypatch.setattr(load_shedding, "_TRICKLE_S", math.inf)
+    with_finals, started = {"busy"}, asyncio.Queue()
+    spare = PartialSearchQueue(1, with_finals)
+    monkeypatch.setattr(spare, "_last_start", 0)
+    for tenant in ("busy", "quiet"):
+        spare.offer(tenant, lambda tenant=tenant: started.put_nowait(tenant), tenant)
+    assert await asyncio.wait_for(started.get(), 30) == "quiet"
+    assert "busy" in spare
+    with_finals.clear()
+    assert await asyncio.wait_for(started.get(), 30) == "busy"

@@ -8,7 +8,7 @@ import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from functools import partial
 from typing import Any
 
@@ -39,10 +39,10 @@ class LoopBudget:
 
 
 class PartialSearchQueue:
-    """Tenants take turns, and each may have `at_once` runs of the model under way."""
+    """Tenants take turns. Each waits for its own finals, and may have `at_once` runs of the model going."""
 
-    def __init__(self, at_once: int, has_finals: Callable[[], bool] = bool) -> None:
-        self._at_once, self._has_finals = at_once, has_finals
+    def __init__(self, at_once: int, with_finals: Container[str] = ()) -> None:
+        self._at_once, self._with_finals = at_once, with_finals
         self._running: Counter[str] = Counter()
         self._tenants: dict[Hashable, str] = {}
         self._waiting: dict[str, dict[Hashable, Work]] = {}
@@ -73,11 +73,12 @@ class PartialSearchQueue:
     def _advance(self) -> None:
         if self._timer is not None:
             return
-        tenant = next((each for each in self._waiting if self._running[each] < self._at_once), None)
-        if tenant is None:
+        ready = [each for each in self._waiting if self._running[each] < self._at_once]
+        if not ready:
             return
+        tenant = min(ready, key=self._with_finals.__contains__)
         now, loop = time.monotonic(), asyncio.get_running_loop()
-        busy_s = max(self._budget.wait_s(now, time.thread_time()), _FINAL_S * self._has_finals())
+        busy_s = max(self._budget.wait_s(now, time.thread_time()), _FINAL_S * (tenant in self._with_finals))
         wait_s = min(busy_s, self._last_start + _TRICKLE_S - now)
         if wait_s > 0:
             self._timer = loop.call_later(max(wait_s, _TIMER_S), self._rested)

@@ -74,7 +74,7 @@ class Worker:
         self._trace = Trace(config.trace_session, everything=config.log_level == "debug")
         self._embeddings = EmbeddingQueue(embedder, config.embedding_threads, self.shares)
         urgent = self._embeddings.urgent
-        self._partials = PartialSearchQueue(max(1, config.embedding_threads - 1), lambda: bool(urgent))
+        self._partials = PartialSearchQueue(max(1, config.embedding_threads - 1), urgent)
         self.indexes = IndexCache(
             embedder.name,
             embedder.dimensions,

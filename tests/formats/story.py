@@ -105,12 +105,15 @@ async def write_topics(address, file):
     file.write_text("".join([line async for line in dump(address)]))
 
 
-if __name__ == "__main__":
-    target = Path(sys.argv[1])
+def record(story, target):
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
-        tell(embedded := Server(Path(scratch, "embedded")))
+        story(embedded := Server(Path(scratch, "embedded")))
         with closing(sqlite3.connect(embedded.data_dir / "cuecard.sqlite3")) as db:
             db.execute("VACUUM INTO ?", [str(target / "cuecard.sqlite3")])
-        tell(Server(Path(scratch, "worker"), broker=broker.address, partitions=PARTITIONS))
+        story(Server(Path(scratch, "worker"), broker=broker.address, partitions=PARTITIONS))
         asyncio.run(write_topics(broker.address, target / "topics.jsonl"))
+
+
+if __name__ == "__main__":
+    record(tell, Path(sys.argv[1]))

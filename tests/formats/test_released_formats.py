@@ -4,6 +4,8 @@ import asyncio
 import base64
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,8 +13,10 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 
 from cuecard._config import Config
+from cuecard._core.memory.records import MEMORY
 from cuecard._core.rows import FORMAT_VERSION, NUMBER, UnknownFormat
 from cuecard.pipeline import _topics as topics
+from tests.formats import calls_story
 from tests.formats.story import PARTITIONS
 from tests.support.api import ENDED, Api, eventually, said
 
@@ -31,20 +35,27 @@ async def restore(settings, file):
             await producer.send(f"{settings['topic_prefix']}.{topic}", value, key, partition)
 
 
+@pytest.fixture
+def opened(runtime, new_server, request):
+    def start(name, **settings):
+        if runtime == "kafka":
+            kafka = request.getfixturevalue("kafka_settings") | {"partitions": PARTITIONS}
+            asyncio.run(restore(kafka, FIXTURES / name / "topics.jsonl"))
+            server = new_server(**kafka, **settings)
+        else:
+            server = new_server(**settings)
+            server.data_dir.mkdir()
+            shutil.copy(FIXTURES / name / "cuecard.sqlite3", server.data_dir)
+        return Api(server.start().url)
+
+    return start
+
+
 @pytest.mark.parametrize(
     "name", [*(f"v{version}" for version in range(1, FORMAT_VERSION + 1)), "v1-additions"]
 )
-def test_a_released_format_opens_whole(name, runtime, new_server, request):
-    fixture = FIXTURES / name
-    if runtime == "kafka":
-        settings = request.getfixturevalue("kafka_settings") | {"partitions": PARTITIONS}
-        asyncio.run(restore(settings, fixture / "topics.jsonl"))
-        server = new_server(**settings)
-    else:
-        server = new_server()
-        server.data_dir.mkdir()
-        shutil.copy(fixture / "cuecard.sqlite3", server.data_dir)
-    api = Api(server.start().url)
+def test_a_released_format_opens_whole(name, opened):
+    api = opened(name)
 
     memories = api.memories("ada")
     assert [m["text"] for m in memories] == [
@@ -90,6 +101,92 @@ def check_additions(api, name):
     eventually(lambda: "Use [PIN]" in api.texts(name))
     stored = str([(memory["text"], memory["reply_to"]) for memory in api.memories(name)])
     assert "('Yes', 'Do you need the ramp?')" in stored and "job" not in stored and "lupus" not in stored
+
+
+def test_call_records_edits_and_syncs_open_whole(opened):
+    api = opened("v1-calls", **calls_story.SETTINGS)
+
+    check_ended_call(api)
+    for name in ("ahead", "behind"):  # of the checkpoint
+        check_edit_and_sync(api, name)
+    assert api.call("speaking").recalled()[0] == "Parcels go to the side door"
+
+    for name in ("compacted", "earlier"):
+        calls_story.hang_up(api.call(name))
+    assert turns_of(api, "earlier") == [None, "The sofa arrived torn."]
+    assert turns_of(api, "compacted")[:2] == ["Hello", "I keep bees"]
+    (bees,) = (memory["id"] for memory in api.memories("bo") if memory["text"] == "I keep bees")
+    api.ok("DELETE", f"/v1/users/bo/memories/{bees}")
+    assert turns_of(api, "compacted")[:2] == ["Hello", None]
+    assert api.ok("GET", "/v1/dead-letters")["dead_letters"] == []
+
+
+def turns_of(api, session_id):
+    return [turn["text"] for turn in api.ok("GET", f"/v1/calls/{session_id}")["turns"]]
+
+
+def check_ended_call(api):
+    for only in ({}, {"user_id": "ada"}, {"session_id": "ended"}):
+        assert "ended" in [call["session_id"] for call in api.ok("GET", "/v1/calls", params=only)["calls"]]
+    record = api.ok("GET", "/v1/calls/ended")
+    assert (record["user_id"], record["feature"], record["language"]) == ("ada", "orders", "en")
+    assert (record["status"], record["is_live"]) == ("ended", False)
+    assert record["started_at"] < record["ended_at"] < record["expires_at"]
+    assert [(turn["role"], turn["text"], turn["left_out"]) for turn in record["turns"]] == [
+        ("user", "Where will my parcel be left?", None),
+        ("assistant", "", None),
+        ("tool", "In transit", None),
+        ("user", "My PIN is [PIN]", None),
+        ("user", None, "sensitive"),
+    ]
+    assert record["turns"][1]["tool_calls"] == [{"name": "track", "arguments": '{"order": 7}'}]
+    read, by_tool = record["cards"]
+    assert (read["via"], read["after_turn"], by_tool["via"]) == ("read", 1, "tool")
+    assert "orders/7" in read["text"] and "1. Parcels go to the side door" in read["text"]
+    (search,) = read["searches"]
+    assert (search["query"], search["feature"]) == ("where will my parcel be left", "orders")
+    assert [(hit["id"], hit["on_card"]) for hit in search["hits"]] == [("door", True)]
+    (use,) = record["tool_calls"]
+    assert (use["name"], json.loads(use["arguments"])) == ("getContext", {"query": "current page"})
+    assert "My PIN is [PIN]" in [memory["text"] for memory in record["remembered"]]
+
+
+def check_edit_and_sync(api, name):
+    assert [(m["id"], m["text"], m["pinned"]) for m in api.memories(name)] == [
+        ("work", "Works at Birch", True)
+    ]
+    assert api.search("where do I work", user_id=name) == ["Works at Birch"]
+    listed = api.ok("GET", "/v1/collections?project_id=inns")["collections"]
+    (collection,) = (each for each in listed if each["name"] == name)
+    assert collection["synced_at"] and collection["files"] == [{"name": "inns.md", "memories": 1}]
+
+
+def test_erasures_reach_a_stored_record(opened):
+    api = opened("v1-calls", **calls_story.SETTINGS)
+    api.ok("DELETE", "/v1/users/ada/memories/door")
+    record = api.ok("GET", "/v1/calls/ended")
+    assert "[erased]" in record["cards"][0]["text"] and "side door" not in str(record)
+    api.ok("DELETE", "/v1/users/ada")
+    assert api.request("GET", "/v1/calls/ended").status_code == 404
+
+
+def stored_rows(name):
+    with closing(
+        sqlite3.connect(f"{(FIXTURES / name / 'cuecard.sqlite3').as_uri()}?immutable=1", uri=True)
+    ) as db:
+        return db.execute("SELECT grp, name, value FROM state").fetchall()
+
+
+def test_an_edit_keeps_its_time():
+    (memory,) = (MEMORY.decode(value) for _, name, value in stored_rows("v1-calls") if name == "mwork")
+    assert memory.edited > memory.at
+
+
+def test_every_row_and_internal_record_has_its_version():
+    lines = map(json.loads, (FIXTURES / "v1-calls" / "topics.jsonl").read_text().splitlines())
+    internal = ("memory", "state-changelog", "global-memory")
+    values = [base64.b64decode(value) for topic, _, _, value in lines if value and topic in internal]
+    assert {value[0] for value in values} == {value[0] for *_, value in stored_rows("v1-calls")} == {1}
 
 
 def test_a_later_format_is_refused_by_name():

@@ -9,19 +9,20 @@ import uuid
 from collections.abc import AsyncGenerator, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter
 
 from cuecard._core.events import Event, Role, Speaker
 from cuecard._core.settings import BACKGROUND, PLACEHOLDER_USER_IDS, plain_id
 from cuecard.client._api import Api, CuecardError, encode
-from cuecard.client._link import ANSWER_S, Request
+from cuecard.client._hud import holding_hud
 from cuecard.client._memories import Memories
 from cuecard.client._outbox import Outbox
+from cuecard.client._reader import Reader
 from cuecard.client._results import Card, History, Output, ToolResult
 from cuecard.client._stream import follow
-from cuecard.client._transports import LATEST, Record
+from cuecard.client._transports import Record
 from cuecard.prompt import Augmentor
 from cuecard.tools import Provider, declarations
 from cuecard.tools._arguments import DECLARED_BY_DEFAULT, TOOLS
@@ -31,12 +32,6 @@ log = logging.getLogger("cuecard")
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _NO_CONTEXT = "No context is available right now. Go on with what the user has told you."
 _TICK_S = 1e-5
-
-
-class _CardAsked(NamedTuple):
-    request: Request
-    behind: list[Request]
-    """The events that it covers if they are accepted."""
 
 
 class Session:
@@ -62,6 +57,7 @@ class Session:
         self._private_depth = 0
         self._api = api
         self._outbox = outbox
+        self._reader = Reader(api, outbox, self.id, timeout, is_joined=start is None)
         self._timeout = timeout
         self._envelope = envelope
         self._start = start
@@ -243,7 +239,9 @@ class Session:
             "wait_ms": wait_ms,
         }
         try:
-            answer, complete = await self._ask("GET", "context", query=options, extra_s=(wait_ms or 0) / 1000)
+            answer, complete = await self._reader.ask(
+                "GET", "context", query=options, extra_s=(wait_ms or 0) / 1000
+            )
             card = Card._read(answer)
         except CuecardError as error:
             log.warning("session %r: going on with an empty card: %s", self.id, error)
@@ -259,7 +257,7 @@ class Session:
         except (ValueError, RecursionError):
             return ToolResult(text=f"The arguments of {name} are not valid JSON.", is_error=True)
         try:
-            answer, _ = await self._ask("POST", "tools", name, body=body)
+            answer, _ = await self._reader.ask("POST", "tools", name, body=body)
             return ToolResult._read(answer)
         except CuecardError as error:
             log.warning("session %r: %s failed: %s", self.id, name, error)
@@ -285,7 +283,7 @@ class Session:
         lost = self._outbox.lost
         if count := self._untold_losses("history", lost["turn"] + lost["transcript"]):
             raise CuecardError(f"the history of {self.id!r} lacks {count} dropped or refused event(s)")
-        history = _holding_hud(history, provider, strict) if with_hud else history
+        history = holding_hud(history, provider, strict) if with_hud else history
         last = self._last_signed_read
         # A second look at the same history, without the HUD, is not what the model was sent.
         if history.receipt and (history._added_hud or not last or last.receipt != history.receipt):
@@ -294,12 +292,12 @@ class Session:
 
     async def state(self) -> dict[str, Any]:
         """What `cuecard inspect` shows. Raises CuecardError."""
-        answer, _ = await self._ask("GET", needs_all=True)
+        answer, _ = await self._reader.ask("GET", needs_all=True)
         return dict(answer)
 
     async def browser_token(self) -> str:
         """Lets a page publish `page` and `custom` events to this session alone. Raises CuecardError."""
-        answer, _ = await self._ask("POST", "tokens", needs_all=True)
+        answer, _ = await self._reader.ask("POST", "tokens", needs_all=True)
         return str(answer["token"])
 
     def stream(self) -> AsyncGenerator[Output]:
@@ -307,7 +305,7 @@ class Session:
         return follow(self._api, self._outbox.socket)
 
     async def _history(self, **options: str | None) -> History:
-        answer, _ = await self._ask("GET", "history", query=options, needs_all=True)
+        answer, _ = await self._reader.ask("GET", "history", query=options, needs_all=True)
         return History._read(answer)
 
     @property
@@ -324,62 +322,6 @@ class Session:
     def _untold_losses(self, method: str, total: int) -> int:
         untold, self._losses_told[method] = total - self._losses_told[method], total
         return untold
-
-    async def _ask(
-        self,
-        method: str,
-        *path: str,
-        query: Mapping[str, Any] | None = None,
-        body: bytes | None = None,
-        extra_s: float = 0,
-        needs_all: bool = False,
-    ) -> tuple[Any, bool]:
-        """The answer, and whether it covers everything that this session had published."""
-        deadline = self._loop.time() + self._timeout + extra_s
-
-        async def by_http() -> Any:
-            asked = {**(query or {}), "after": self._after}
-            left = max(deadline - self._loop.time(), self._timeout / 2)
-            return await self._api.json(
-                method, "sessions", self.id, *path, query=asked, body=body, timeout=left
-            )
-
-        async def ask() -> tuple[Any, bool]:
-            card = self._ask_socket(query or {}, extra_s) if path == ("context",) else None
-            complete = await self._outbox.flush(self._timeout / 2, through_failures=needs_all)
-            if card and complete and all(request.succeeded for request in card.behind):
-                return await card.request.answer_or(
-                    "card", by_http, deadline - self._timeout / 2, deadline
-                ), True
-            if needs_all and not complete:
-                raise CuecardError(f"session {self.id!r} has events that cuecard has not yet accepted")
-            return await by_http(), complete
-
-        # A read that was under way at a restart says nothing of the new session.
-        restarts = self._outbox.restarts
-        try:
-            return await ask()
-        except CuecardError as error:
-            if error.status != 404 or (restarts == self._outbox.restarts and not self._outbox.recover()):
-                raise
-        return await ask()
-
-    @property
-    def _after(self) -> list[str]:
-        return [LATEST] if self._start is None else self._outbox.tokens
-
-    def _ask_socket(self, query: Mapping[str, Any], extra_s: float) -> _CardAsked | None:
-        """Straight behind the events, without waiting for their acknowledgement."""
-        self._outbox.socket.want()
-        link, behind = self._outbox.socket.link, self._outbox.send_now()
-        if link is None or behind is None:
-            return None
-        asked = {name: value for name, value in query.items() if value is not None} | {"after": self._after}
-        try:
-            fields = b',"card":' + encode(asked)
-        except ValueError:  # the route says what is wrong with it
-            return None
-        return _CardAsked(link.ask(fields, ANSWER_S + self._timeout + max(0, extra_s)), behind)
 
     def _publish(self, type: str, **fields: Any) -> None:
         fields = {"type": type, **self._envelope, "id": next(self._ids), **fields}
@@ -418,27 +360,3 @@ class Session:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.warning("session %r: background work failed: %r", self.id, error, exc_info=error)
-
-
-def _holding_hud(history: History, provider: str, strict: bool) -> History:
-    if not history.hud:
-        return history
-    if provider == "anthropic":
-        # Thinking blocks are signed over `system` and earlier messages, so only the very end may change.
-        *earlier, last = history.messages or [{"role": "user", "content": []}]
-        last = last | {"content": [*last["content"], {"type": "text", "text": history.hud}]}
-        holding = history.model_copy(update={"messages": [*earlier, last]})
-        holding._added_hud = history.hud
-        return holding
-    if provider == "gemini":
-        return history.model_copy(update={"system": "\n\n".join(filter(None, [history.system, history.hud]))})
-    messages = list(history.messages)
-    if not strict:
-        messages.append({"role": "system", "content": history.hud})
-    elif messages and messages[0]["role"] == "system":  # local chat templates take only this one
-        content = messages[0]["content"]
-        part = f"\n\n{history.hud}" if isinstance(content, str) else [{"type": "text", "text": history.hud}]
-        messages[0] = {**messages[0], "content": content + part}
-    else:
-        messages.insert(0, {"role": "system", "content": history.hud})
-    return history.model_copy(update={"messages": messages})

@@ -3,13 +3,13 @@
 import { CuecardError } from "../error.js";
 import { eventIds } from "../ids.js";
 import type * as schema from "../schemas.js";
-import type { Api, Request, Warn } from "./api.js";
+import type { Api, Warn } from "./api.js";
 import { encode } from "./json.js";
-import { ANSWER_MS } from "./link.js";
 import { Memories } from "./memories.js";
 import type { Outbox } from "./outbox.js";
 import { isPlaceholder } from "./placeholders.js";
 import { forGeminiSdk, holdingHud, type Json, offering } from "./providers.js";
+import { Reader } from "./reader.js";
 import { Receipts } from "./receipts.js";
 import { type Reply, turnFields } from "./replies.js";
 import type { Messages, Tools } from "./shapes.js";
@@ -24,7 +24,6 @@ type Fields<E, Given extends keyof E = never> = Omit<
   E,
   Given | "type" | "session_id" | "id" | "tenant" | "user_id"
 >;
-type Read = Pick<Request, "query" | "body"> & { extraMs?: number; needsAll?: boolean };
 type Section = "page" | "user" | "memories" | "profile" | "custom";
 
 export type Start = Fields<schema.SessionStarted>;
@@ -66,6 +65,7 @@ interface Parts {
  */
 export class Session {
   readonly #parts: Parts;
+  readonly #reader: Reader;
   readonly #nextId = eventIds();
   readonly #receipts = new Receipts();
   readonly #lossesTold = { all: 0, history: 0 };
@@ -79,6 +79,7 @@ export class Session {
     parts: Parts,
   ) {
     this.#parts = parts;
+    this.#reader = new Reader({ ...parts, id, isJoined: !parts.start });
     this.#userId = parts.userId;
     if (parts.start) this.#publish("session.started", parts.start);
   }
@@ -175,7 +176,7 @@ export class Session {
   async context(query: Omit<schema.CardQuery, "include"> & { include?: Section[] } = {}): Promise<Card> {
     try {
       const read = { query, extraMs: query.wait_ms };
-      const { answer, complete } = await this.#ask<schema.Card>("GET", ["context"], "text", read);
+      const { answer, complete } = await this.#reader.ask<schema.Card>("GET", ["context"], "text", read);
       return complete ? answer : { ...answer, pending: true };
     } catch (error) {
       this.#goOn(error, "with an empty card");
@@ -191,7 +192,7 @@ export class Session {
     with_hud = true,
     ...query
   }: schema.HistoryQuery & { provider?: P; with_hud?: boolean } = {}): Promise<History<P>> {
-    const { answer } = await this.#ask<schema.HistoryView>("GET", ["history"], "messages", {
+    const { answer } = await this.#reader.ask<schema.HistoryView>("GET", ["history"], "messages", {
       query,
       needsAll: true,
     });
@@ -208,8 +209,9 @@ export class Session {
   /** `base` with cuecard's instructions. If cuecard cannot be read, `base` as it is, and a warning. */
   async prompt(base: string, options?: Omit<schema.PromptRequest, "base">): Promise<string> {
     try {
-      return (await this.#ask<schema.Prompt>("POST", ["prompt"], "prompt", { body: { ...options, base } }))
-        .answer.prompt;
+      return (
+        await this.#reader.ask<schema.Prompt>("POST", ["prompt"], "prompt", { body: { ...options, base } })
+      ).answer.prompt;
     } catch (error) {
       this.#goOn(error, "with the prompt as it was");
       return base;
@@ -253,7 +255,7 @@ export class Session {
       return failed(`The arguments of ${name} are not valid JSON.`);
     }
     try {
-      const { answer } = await this.#ask<schema.ToolResult>("POST", ["tools", name], "text", { body });
+      const { answer } = await this.#reader.ask<schema.ToolResult>("POST", ["tools", name], "text", { body });
       return { text: answer.text, is_error: false };
     } catch (error) {
       if (!(error instanceof CuecardError)) throw error;
@@ -268,13 +270,13 @@ export class Session {
 
   /** What `cuecard inspect` shows. */
   async state(): Promise<schema.SessionState> {
-    return (await this.#ask<schema.SessionState>("GET", [], "status", { needsAll: true })).answer;
+    return (await this.#reader.ask<schema.SessionState>("GET", [], "status", { needsAll: true })).answer;
   }
 
   /** Lets a page publish `page` and `custom` events to this session alone. */
   async browserToken(): Promise<string> {
-    return (await this.#ask<schema.SessionToken>("POST", ["tokens"], "token", { needsAll: true })).answer
-      .token;
+    return (await this.#reader.ask<schema.SessionToken>("POST", ["tokens"], "token", { needsAll: true }))
+      .answer.token;
   }
 
   /** Context, profile, HUD, compaction and lifecycle events, up to `ended`. It reconnects by itself. */
@@ -300,60 +302,6 @@ export class Session {
     const untold = this.#parts.outbox.lost[kind] - this.#lossesTold[kind];
     this.#lossesTold[kind] += untold;
     return untold;
-  }
-
-  /** The answer, and whether it covers everything that this session had published. */
-  async #ask<T extends object>(method: Request["method"], route: string[], field: keyof T, read: Read) {
-    const { api, outbox, timeoutMs } = this.#parts;
-    const { body, extraMs = 0, needsAll = false } = read;
-    const deadline = performance.now() + timeoutMs + extraMs;
-    const byHttp = () => {
-      const query = { ...read.query, after: this.#after };
-      const left = Math.max(deadline - performance.now(), timeoutMs / 2);
-      const path = ["sessions", this.id, ...route];
-      return api.json<T>({ method, path, query, body, timeoutMs: left }, field);
-    };
-    const ask = async () => {
-      const card = route[0] === "context" ? this.#askSocket(read) : undefined;
-      const complete = await outbox.flush(timeoutMs / 2, { throughFailures: needsAll });
-      if (complete && card?.behind.every(({ succeeded }) => succeeded)) {
-        return { answer: await card.request.cardOr(byHttp, deadline - timeoutMs / 2, deadline), complete };
-      }
-      if (needsAll && !complete) {
-        const detail = `session ${JSON.stringify(this.id)} has events that cuecard has not yet accepted`;
-        throw new CuecardError(detail, undefined, [], outbox.heldMs);
-      }
-      return { answer: await byHttp(), complete };
-    };
-    // A read that was under way at a restart says nothing of the new session.
-    const { restarts } = outbox;
-    try {
-      return await ask();
-    } catch (error) {
-      const isGone = error instanceof CuecardError && error.status === 404;
-      if (!isGone || (restarts === outbox.restarts && !outbox.recover())) throw error;
-    }
-    return ask();
-  }
-
-  get #after(): string[] {
-    return this.#parts.start ? this.#parts.outbox.tokens : ["latest"];
-  }
-
-  /** Straight behind the events, without waiting for their acknowledgement. It covers them if they succeed. */
-  #askSocket({ query = {}, extraMs = 0 }: Read) {
-    const { outbox, timeoutMs } = this.#parts;
-    outbox.socket.want();
-    const [link, behind] = [outbox.socket.link, outbox.sendNow()];
-    if (!link || !behind) return undefined;
-    const given = Object.entries(query).filter(([, value]) => value !== null);
-    let card;
-    try {
-      card = encode({ ...Object.fromEntries(given), after: this.#after });
-    } catch {
-      return undefined; // the route says what is wrong with it
-    }
-    return { request: link.ask(`,"card":${card}`, ANSWER_MS + timeoutMs + Math.max(0, extraMs)), behind };
   }
 
   #publish(type: schema.Event["type"], fields: Json): void {

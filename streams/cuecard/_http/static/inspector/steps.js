@@ -1,7 +1,7 @@
 // Which turn and card of a call an address means.
 
 /** What the agent had to go by: for its own turn the last card before it, and otherwise the last before its next. */
-export function cardAt(record, turn) {
+function cardAt(record, turn) {
   const upTo = turn.role === "assistant" ? turn.number - 1 : turn.number;
   return record.cards.findLast((card) => (card.after_turn ?? 0) <= upTo);
 }

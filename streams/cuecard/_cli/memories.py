@@ -118,9 +118,9 @@ async def collections(remote: Remote, user: str | None, project: str | None) -> 
 
 
 @memories.command()
-@id_option("--user", "This user's memories and live sessions.")
-@id_option("--project", "This project's memories and live sessions.")
-@id_option("--session", "This session, and the memories it left.")
+@id_option("--user", "This user's memories, call records and live sessions.")
+@id_option("--project", "This project's memories, call records and live sessions.")
+@id_option("--session", "This session, its record and the memories it left.")
 @id_option("--id", "Only this memory of the --user, --project or --global.")
 @id_option("--collection", "Only this collection of the --user, --project or --global.")
 @click.option("--global", "is_global", is_flag=True, help="With --id or --collection.")
@@ -165,7 +165,7 @@ async def erase(
 @click.option("--yes", "-y", is_flag=True, help="Don't ask. It asks only on a terminal.")
 @with_remote
 async def merge(remote: Remote, user: str, into: str, yes: bool) -> None:
-    """Give USER's memories and live sessions to the user INTO."""
+    """Give USER's memories, call records and live sessions to the user INTO."""
     if not yes:
         _confirm(f"Merge {line(user)} into {line(into)}?")
     moved = (await remote.call("POST", "users", user, "merge", body={"into": into}))["moved"]

@@ -35,6 +35,7 @@ def test_a_partial_and_a_reader_who_wont_wait_need_no_model_and_the_card_settles
     gate.touch()
     unfinished, finished = speak("partial"), speak("final")
     assert [hit["text"] for hit in searches(unfinished)[0]["hits"]] == [FACT]
+    assert not unfinished.read()["pending"] and finished.read()["pending"]
     unfinished.send(said(WORDS, "final", segment="1"))
     for call in (unfinished, finished):
         hasty = eventually(lambda call=call: (card := call.card(wait_ms=0))["memories"] and card)

@@ -16,5 +16,5 @@ def keyed_server(tmp_path_factory):
     hashed = "2bb80d537b1da3e38bd30361aa855686bde0eacd7162fef6a25fe97bf527a25b"  # of "secret"
     keys.append({"sha256": hashed, "tenant": "acme", "roles": ["read"]})
     folder = tmp_path_factory.mktemp("keyed") / "data"
-    with Server(folder, api_keys=keys, allowed_origins="https://shop.example") as server:
+    with Server(folder, api_keys=keys, allowed_origins="https://shop.example", keep_calls_days=1) as server:
         yield server

@@ -21,6 +21,13 @@ ROUTES = [
     ("GET", SESSION, None, "read"),
     ("DELETE", SESSION, None, "admin"),
     *(("GET", f"{SESSION}/{part}", None, "read") for part in ("context", "history", "stream")),
+    ("GET", f"{SESSION}/why-not?memory=m", None, "read"),
+    ("GET", "/v1/calls", None, "read"),
+    ("GET", "/v1/calls/{id}", None, "read"),
+    ("GET", "/v1/users/{id}/profile", None, "read"),
+    ("PATCH", "/v1/global/memories/{memory}", {"pinned": True}, "admin"),
+    ("PATCH", "/v1/users/{id}/memories/{memory}", {"pinned": True}, "admin"),
+    ("PATCH", "/v1/projects/{id}/memories/{memory}", {"pinned": True}, "admin"),
     ("POST", f"{SESSION}/prompt", {"base": "Hi"}, "read"),
     ("POST", f"{SESSION}/tokens", None, "publish"),
     ("POST", f"{SESSION}/tools/getContext", {}, "read"),
@@ -79,13 +86,17 @@ def status(http, method, path, key=None, body=None, **headers):
 
 
 def test_the_table_of_roles_misses_no_route():
-    listed = {(method, path.replace("tools/openai", "tools/{provider}")) for method, path, *_ in ROUTES}
+    listed = {
+        (method, path.replace("tools/openai", "tools/{provider}").partition("?")[0])
+        for method, path, *_ in ROUTES
+    }
     documented = {
         (m.upper(), path) for path, methods in build_api().openapi()["paths"].items() for m in methods
     }
     assert documented - listed == {
         ("GET", "/healthz"),
         ("GET", "/readyz"),
+        ("GET", "/v1/key"),  # any role: see test_key.py
         ("POST", f"{SESSION}/tools/{{name}}"),
         *(("POST", route) for route in ROUTE_OF.values()),  # they take no key: see test_webhooks.py
     }
@@ -95,7 +106,12 @@ def test_the_table_of_roles_misses_no_route():
 def test_each_role_on_each_route(http, acme, method, path, body, role):
     call = acme.call().send(started())
     token = acme.ok("POST", f"{call.path}/tokens")["token"]
-    path = path.format(id=call.id, memory="m", name="kb")
+    memory = "m"
+    if method == "PATCH" and "{memory}" in path:
+        scope = path.split("/")[2].removesuffix("s")
+        owner = {"feature": "hours"} if scope == "global" else {f"{scope}_id": call.id}
+        [memory] = acme.remember("Keeps bees", scope=scope, **owner)
+    path = path.format(id=call.id, memory=memory, name="kb")
     assert [status(http, method, path, key, body) for key in (None, "wrong")] == [401, 401]
     refused = {"publish", "read", "admin"} - {role} | ({token} if path != "/v1/events" else set())
     assert {status(http, method, path, key, body) for key in refused} == {403}

@@ -53,10 +53,15 @@ def report(session: Session, searches: Iterable[Searched] = ()) -> dict[str, Any
         "user": context.user or None,
         "custom": context.custom,
         "memories": [hit.found() | {"on_card": now.shows(hit)} for hit in now.hits],
-        "pending": session.pending,
+        # Unlike a card's, it ends with a quick search: nothing more would run for a program that polls it.
+        "pending": session.profile.pending or any(side.is_searching for side in session.prefetch.values()),
         "changed_at": {name: format_time(when) for name, when in changed.items() if when},
         "last_search": {
-            speaker: {"query": side.wanted and side.wanted.words, "why": side.why, "pending": side.pending}
+            speaker: {
+                "query": side.wanted and side.wanted.words,
+                "why": side.why,
+                "pending": side.is_searching,
+            }
             for speaker, side in session.prefetch.items()
         },
         "rejected": journal.rejected,

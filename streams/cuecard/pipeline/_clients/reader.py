@@ -77,6 +77,8 @@ class Reader:
 
     async def start(self) -> None:
         await self._consumer.start()
+        # Or records that were fetched past one range's end would hold up all others for 100 ms.
+        self._consumer._fetcher._prefetch_backoff = 0
         self._consumer.assign(self._partitions)
         self._consumer.pause(*self._partitions)
 

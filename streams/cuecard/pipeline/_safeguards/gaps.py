@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from aiokafka import TopicPartition
@@ -21,6 +22,7 @@ _log = Log("cuecard.kafka")
 _WATCH_S = 0.2
 _WATCH_CLOSELY_S = 0.02
 _RETRY_S = 0.5
+_MOST_EARLY = 200
 
 
 class GapReader:
@@ -30,6 +32,7 @@ class GapReader:
         self.lag = 0
         self._config, self._metrics, self._reader, self._partitions = config, metrics, reader, partitions
         self._wanted = asyncio.Event()
+        self._early: dict[tuple[int, str], deque[Record]] = defaultdict(lambda: deque(maxlen=_MOST_EARLY))
         metrics.consumer_lag.set_function(lambda: self.lag)
 
     def fetch_now(self) -> None:
@@ -40,11 +43,28 @@ class GapReader:
         partition = self._partitions.get(number)
         if partition is None or not partition.progress.serving:
             return
+        if not self._fold(partition, record):
+            self._early[number, record.topic].append(record)
+            self.fetch_now()
+
+    def _fold(self, partition: Partition, record: Record) -> bool:
+        """False if it has to wait for others."""
         expected = partition.progress.offsets[record.topic]
         if record.offset == expected and partition.fold(record, in_time_order=False):
             self._metrics.records["agent"].inc()
-        elif record.offset >= expected:
-            self.fetch_now()
+            return True
+        return record.offset < expected
+
+    def _fold_early(self) -> None:
+        """What came while a gap was read. Dropping it would open the next gap, for as long as calls go on."""
+        for (number, _), early in self._early.items():
+            partition = self._partitions.get(number)
+            while early and partition and partition.progress.serving and self._fold(partition, early[0]):
+                early.popleft()
+            if not (partition and partition.progress.serving):
+                early.clear()
+        if not any(self._early.values()):
+            self._wanted.clear()
 
     async def replay(self, partitions: list[Partition]) -> None:
         """Folds all that was committed since each partition stopped, before it serves."""
@@ -90,6 +110,7 @@ class GapReader:
         if late := {partition for partition, offset, tp in behind if due is None or offset < due.get(tp, 0)}:
             await catch_up(self._config, self._reader, list(late), ends, self._metrics)
             self.lag = 0
+        self._fold_early()
         return ends, bool(late)
 
     def _places(self, partitions: Iterable[Partition]) -> Iterator[tuple[Partition, int, TopicPartition]]:

@@ -7,7 +7,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.client import AIOKafkaClient
 from aiokafka.conn import create_conn
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, PartitionRecords
 from aiokafka.errors import KafkaConnectionError, RequestTimedOutError
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.memory_records import MemoryRecords
@@ -144,3 +144,27 @@ def test_which_brokers_are_lost(lists, silent, lost):
         for name, listed in lists.items()
     }
     assert lost_among(heard) == set(lost)
+
+
+async def test_records_that_nobody_takes_hold_up_no_other_partition(broker, monkeypatch):
+    start = Fetcher.__init__
+    monkeypatch.setattr(
+        Fetcher, "__init__", lambda *given, **named: start(*given, **named, prefetch_backoff=3600)
+    )
+    connection, topic = Connection(as_config({"broker": broker})), unique("two")
+    left, read = TopicPartition(topic, 0), TopicPartition(topic, 1)
+    admin, reader = AIOKafkaAdminClient(**connection.options), Reader(connection, [left, read])
+    await asyncio.gather(admin.start(), reader.start())
+    await admin.create_topics([NewTopic(topic, 2, 1)])
+    await admin.close()
+    async with AIOKafkaProducer(**connection.options) as producer, asyncio.timeout(60):
+        await producer.send_and_wait(topic, b"left", partition=0)
+        assert await reader.ends([left, read]) == {left: 1, read: 0}
+        async with reader.reading({left: (0, 1), read: (0, 1)}) as reading:
+            while left not in reader._consumer._fetcher._records:
+                await asyncio.sleep(0.01)
+            await producer.send_and_wait(topic, b"read", partition=1)
+            while not (records := (await reading.fetch([read])).get(read)):
+                pass
+    await reader.stop()
+    assert [record.value for record in records] == [b"read"]

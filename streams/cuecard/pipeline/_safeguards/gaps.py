@@ -32,6 +32,7 @@ class GapReader:
         self.lag = 0
         self._config, self._metrics, self._reader, self._partitions = config, metrics, reader, partitions
         self._wanted = asyncio.Event()
+        self._reading = False
         self._early: dict[tuple[int, str], deque[Record]] = defaultdict(lambda: deque(maxlen=_MOST_EARLY))
         metrics.consumer_lag.set_function(lambda: self.lag)
 
@@ -40,15 +41,16 @@ class GapReader:
 
     def fold_if_next(self, number: int, record: Record) -> None:
         """The offset check: only the very next record is folded. A repeat is ignored, and a gap is read."""
+        if not self._fold(number, record):
+            self._early[number, record.topic].append(record)
+            if not self._reading:
+                self.fetch_now()
+
+    def _fold(self, number: int, record: Record) -> bool:
+        """False if it has to wait for others."""
         partition = self._partitions.get(number)
         if partition is None or not partition.progress.serving:
-            return
-        if not self._fold(partition, record):
-            self._early[number, record.topic].append(record)
-            self.fetch_now()
-
-    def _fold(self, partition: Partition, record: Record) -> bool:
-        """False if it has to wait for others."""
+            return True
         expected = partition.progress.offsets[record.topic]
         if record.offset == expected and partition.fold(record, in_time_order=False):
             self._metrics.records["agent"].inc()
@@ -58,13 +60,10 @@ class GapReader:
     def _fold_early(self) -> None:
         """What came while a gap was read. Dropping it would open the next gap, for as long as calls go on."""
         for (number, _), early in self._early.items():
-            partition = self._partitions.get(number)
-            while early and partition and partition.progress.serving and self._fold(partition, early[0]):
+            while early and self._fold(number, early[0]):
                 early.popleft()
-            if not (partition and partition.progress.serving):
-                early.clear()
-        if not any(self._early.values()):
-            self._wanted.clear()
+        if any(self._early.values()):
+            self.fetch_now()
 
     async def replay(self, partitions: list[Partition]) -> None:
         """Folds all that was committed since each partition stopped, before it serves."""
@@ -93,11 +92,15 @@ class GapReader:
                     await self._wanted.wait()
             due = None if self._wanted.is_set() else ends
             self._wanted.clear()
+            self._reading = True
             try:
                 ends, was_late = await self._level(due)
+                self._fold_early()
                 pause = _WATCH_CLOSELY_S if was_late else _WATCH_S
             except Unavailable:
+                self._early.clear()
                 pause = _RETRY_S
+            self._reading = False
 
     async def _level(self, due: _Ends | None) -> tuple[_Ends, bool]:
         """Takes each partition that is short of `due`, or else of the log's end, to that end."""
@@ -110,7 +113,6 @@ class GapReader:
         if late := {partition for partition, offset, tp in behind if due is None or offset < due.get(tp, 0)}:
             await catch_up(self._config, self._reader, list(late), ends, self._metrics)
             self.lag = 0
-        self._fold_early()
         return ends, bool(late)
 
     def _places(self, partitions: Iterable[Partition]) -> Iterator[tuple[Partition, int, TopicPartition]]:

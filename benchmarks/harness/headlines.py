@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from benchmarks.harness import release
 from benchmarks.harness.results import Result, Row
 
 RUNTIMES = ("embedded", "Kafka")
@@ -43,15 +44,28 @@ HEADLINES = (
     Headline(
         "speech_to_card",
         "End of speech to card p50",
-        ("one embedding", "one embedding and 4 hops"),
-        "From sending a final with new words to holding its card. A hop is Kafka's, producer to consumer.",
+        ("one embedding and two empty requests", "one embedding, two empty requests and two hops"),
+        "From sending a final to holding its card, over HTTP. A hop is Kafka's, producer to consumer.",
     ),
     Headline("speech_to_card", "End of speech to card p99", ("",), "The same, on an otherwise idle server."),
     Headline(
         "live_calls",
         "Live calls on one worker",
         ("mem0 server",),
-        "The most calls with that p99 under 100 ms. At that load most searches of partials are shed.",
+        "The most calls with that p99 under 100 ms, over 1,000 cards. mem0 searches only finals.",
+    ),
+    Headline(
+        "live_calls",
+        "Live calls on one worker",
+        (f"release {release.COMMIT}",),
+        "The same, against the release over HTTP.",
+    ),
+    Headline("live_calls", "Partial searches dropped at half that load", ("",), "Replaced before they ran."),
+    Headline(
+        "call_cpu",
+        "Server CPU for a minute of call",
+        (f"release {release.COMMIT}",),
+        "Both take the same calls, so few that no partial's search is dropped.",
     ),
     Headline(
         "import_rate", "Import", ("mem0 add",), "New memories, 500 a request, against mem0's one a call."

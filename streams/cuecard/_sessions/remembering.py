@@ -14,6 +14,7 @@ from cuecard._core.memory.repeats import repeats_memory
 from cuecard._core.rows import ReadableRows
 from cuecard._core.session.effects import Lookup
 from cuecard._log.protocols import EventLog
+from cuecard._log.shares import paced
 from cuecard._log.tasks import Tasks, retry
 from cuecard._memory.search import MemorySearch
 from cuecard._memory.writes import append_write
@@ -78,7 +79,7 @@ class Rememberer:
 
     async def _prepare(self, write: Write) -> Sequence[Memory]:
         embedded = await self._search.embeddings.with_vectors(write.memories, write.owner.tenant)
-        return [memory for memory in embedded if not await self._is_repeat(write.owner, memory)]
+        return [memory async for memory in paced(embedded) if not await self._is_repeat(write.owner, memory)]
 
     async def _is_repeat(self, owner: Owner, memory: Memory) -> bool:
         """An agent that repeats what it recalled must not make it a new memory."""

@@ -65,6 +65,14 @@ def test_a_background_child_inherits_five_messages_and_the_project(api):
     assert stranger.messages() == orphan.messages() == []
 
 
+def test_a_child_inherits_nothing_from_a_stranger_though_its_user_comes_last_in_a_long_request(api):
+    parent = api.call(user_id=unique("ada")).send(turn("user", "Only for me"))
+    assert parent.messages()
+    pages = [{"type": "page", "url": f"https://shop.example/{n}"} for n in range(300)]
+    child = api.call().send(started(parent_session_id=parent.id), *pages, {"type": "user", "user_id": "bob"})
+    assert child.messages() == [] and child.read()["user_id"] == "bob"
+
+
 def test_finish_task_completes_a_background_session_and_no_other(api):
     project = unique("audit")
     task = api.call().send(started(platform="background", project_id=project), turn("user", "Audit the logs"))

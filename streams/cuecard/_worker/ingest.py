@@ -80,6 +80,9 @@ class Ingest:
         for record in records if permit else ():
             assert permit and record.event
             permit(record.event)
+        for place, user_id in _users_of_children(records):
+            item = msgspec.json.decode(records[place].value)
+            records[place] = self._record(tenant, "", item | {"user_id": user_id})
         return records, warnings
 
     async def store(self, tenant: str, records: list[Outgoing], *, by_token: bool) -> Positions:
@@ -174,6 +177,17 @@ def _ignored(record: Outgoing, item: Any, where: str, named_tenant: object) -> I
     if named_tenant not in (None, record.event.tenant):
         yield f"{where}tenant was ignored: over HTTP, the API key decides it"
     yield from unknown_fields(record.event, item, where)
+
+
+def _users_of_children(records: list[Outgoing]) -> Iterator[tuple[int, str]]:
+    """A child's start is logged ahead of the event that names its user, and could inherit from a stranger."""
+    unnamed: dict[bytes, int] = {}
+    for place, record in enumerate(records):
+        event = record.event
+        if event and event.user_id and record.key in unnamed:
+            yield unnamed.pop(record.key), event.user_id
+        elif isinstance(event, SessionStarted) and event.parent_session_id and not event.user_id:
+            unnamed[record.key] = place
 
 
 def _weight(record: Outgoing) -> int:

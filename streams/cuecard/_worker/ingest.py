@@ -81,8 +81,7 @@ class Ingest:
             assert permit and record.event
             permit(record.event)
         for place, user_id in _users_of_children(records):
-            item = msgspec.json.decode(records[place].value)
-            records[place] = self._record(tenant, "", item | {"user_id": user_id})
+            records[place] = self._changed(tenant, records[place], {"user_id": user_id})
         return records, warnings
 
     async def store(self, tenant: str, records: list[Outgoing], *, by_token: bool) -> Positions:
@@ -156,6 +155,9 @@ class Ingest:
         is_plain = is_shallow and not any(unknown_fields(event, item))
         return Outgoing(event.topic, self._runtime.partition_of(key), key, value, None, event, is_plain)
 
+    def _changed(self, tenant: str, record: Outgoing, changes: dict[str, Any]) -> Outgoing:
+        return self._record(tenant, "", msgspec.json.decode(record.value) | changes)
+
     async def _redact(self, tenant: str, records: list[Outgoing]) -> None:
         """Only a session's owner knows what was asked before. If it can't be reached, nothing is stored."""
         places: dict[bytes, list[int]] = {}
@@ -167,9 +169,7 @@ class Ingest:
         for each, answers in zip(places.values(), await self._router.ask_all(asked), strict=True):
             for place, changes in zip(each, answers, strict=True):
                 if changes:
-                    records[place] = self._record(
-                        tenant, "", msgspec.json.decode(records[place].value) | changes
-                    )
+                    records[place] = self._changed(tenant, records[place], changes)
 
 
 def _ignored(record: Outgoing, item: Any, where: str, named_tenant: object) -> Iterator[str]:

@@ -161,6 +161,20 @@ async def test_without_a_socket_nothing_waits_for_one(client, proxy, upgrades, m
     assert proxy.requests.count("socket") == 1 and not caplog.text
 
 
+@pytest.mark.parametrize("runtime", ["embedded"])
+@pytest.mark.parametrize("upgrades", ["refuse", "strip"])
+async def test_the_pause_starts_the_moment_a_socket_fails(client, proxy, upgrades, monkeypatch):
+    monkeypatch.setattr(_sockets, "_FIRST_PAUSE_S", 60)
+    proxy.upgrades = upgrades
+    socket = client.join(unique("call"))._outbox.socket
+    async with asyncio.timeout(50):
+        while socket._link is None:
+            socket.want()
+        await socket._link.settled.wait()
+    socket.want()
+    assert socket._link is None
+
+
 async def test_no_socket_is_opened_if_it_is_off_or_for_a_gateways_one_request(proxy, client):
     async with Client(proxy.url, timeout=60, websocket=False) as plain, plain.session(unique("call")) as call:
         await call.context()

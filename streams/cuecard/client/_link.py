@@ -70,8 +70,11 @@ class Request:
 
 
 class Link:
-    def __init__(self, api: Api, session_id: str, on_quiet: Callable[[], None]) -> None:
-        self._api, self._session_id, self._on_quiet = api, session_id, on_quiet
+    def __init__(
+        self, api: Api, session_id: str, on_quiet: Callable[[], None], on_closed: Callable[["Link"], None]
+    ) -> None:
+        self._api, self._session_id = api, session_id
+        self._on_quiet, self._on_closed = on_quiet, on_closed
         self._ids = itertools.count()
         self._requests: dict[int, Request] = {}
         self._outgoing: asyncio.Queue[str] = asyncio.Queue()
@@ -136,6 +139,7 @@ class Link:
             event.set()
         while self._requests:
             self._requests.popitem()[1].settle(None)
+        self._on_closed(self)
 
     def _fail(self) -> None:
         self.has_failed |= not self.is_closed

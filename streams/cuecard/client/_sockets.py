@@ -24,8 +24,8 @@ class Sockets:
     def open(self, socket: "SessionSocket") -> Link | None:
         if not self._is_on or time.monotonic() < self._not_before:
             return None
-        self._links.add(link := Link(self._api, socket.session_id, socket.close_if_done))
-        link.running.add_done_callback(lambda _: self._ended(link))
+        self._links.add(link := Link(self._api, socket.session_id, socket.close_if_done, self._closed))
+        link.running.add_done_callback(lambda _: self._links.discard(link))
         return link
 
     async def close(self) -> None:
@@ -33,8 +33,7 @@ class Sockets:
             link.close()
         await asyncio.gather(*(link.running for link in self._links))
 
-    def _ended(self, link: Link) -> None:
-        self._links.discard(link)
+    def _closed(self, link: Link) -> None:
         if link.has_opened:
             self._pause_s = 0
         if link.has_failed and (now := time.monotonic()) >= self._not_before:

@@ -74,6 +74,27 @@ def test_a_quick_result_is_pending_until_the_model_has_searched_the_same_words(s
     assert "Rough" not in call.card() and not call.session.pending
 
 
+@pytest.mark.parametrize(
+    "settle",
+    [
+        lambda call: call.send(said("where is my blue kettle with the lid", "turn_end", segment="a")),
+        lambda call: call.step(CardWanted()),
+    ],
+    ids=["final", "reader"],
+)
+def test_partials_after_a_long_pause_are_debounced_and_searched_quickly(settle):
+    call = Driver().send(said("where is my blue", "partial", segment="a")).wait(3)
+    before = len(call.searches)
+    for more in ("kettle", "kettle with", "kettle with the lid"):
+        call.send(said(f"where is my blue {more}", "partial", segment="a"))
+    (quick,) = call.wait(0.2).searches[before:]
+    assert quick.may_wait and not quick.urgent
+    call.answer(quick, "Rough", is_quick=True)
+    settle(call)
+    (full,) = call.searches[before + 1 :]
+    assert full.urgent and full.lookup.text == quick.lookup.text == "where is my blue kettle with the lid"
+
+
 def test_words_that_add_no_topic_get_no_quick_search_but_a_reader_gets_them_all():
     call = Driver().send(said("where is my blue kettle", "partial")).wait(0.2)
     call.answer(call.searches[0], "Rough", is_quick=True)

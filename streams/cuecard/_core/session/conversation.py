@@ -31,7 +31,8 @@ def hear(session: Session, event: events.Transcript, at: float, now: float) -> I
         utterance.sensitive |= (
             f"{event.speaker}:{utterance.turn_id}" in session.pending_memories.sensitive_turns
         )
-        yield from spoke(session, event.speaker, utterance, now)
+        goes_on = event.state == "partial" and utterance is track.utterances[-1]
+        yield from spoke(session, event.speaker, utterance, now, goes_on=goes_on)
 
 
 def close_silent(session: Session, now: float) -> Iterator[Effect]:
@@ -41,8 +42,10 @@ def close_silent(session: Session, now: float) -> Iterator[Effect]:
             yield from spoke(session, speaker, said, now)
 
 
-def spoke(session: Session, speaker: Speaker, utterance: Utterance, now: float) -> Iterator[Effect]:
-    yield from _prefetch_speech(session, speaker, utterance, now)
+def spoke(
+    session: Session, speaker: Speaker, utterance: Utterance, now: float, *, goes_on: bool = False
+) -> Iterator[Effect]:
+    yield from _prefetch_speech(session, speaker, utterance, now, goes_on)
     # The end is on another topic, and may overtake speech, which is recorded as it stands and left open.
     if utterance.closed or session.info.ended is not None:
         speech = Speech(
@@ -70,7 +73,9 @@ def _screen(session: Session, message: Message, now: float) -> list[Effect]:
     return forgetting.hear(session, message, now)
 
 
-def _prefetch_speech(session: Session, speaker: Speaker, utterance: Utterance, now: float) -> list[Effect]:
+def _prefetch_speech(
+    session: Session, speaker: Speaker, utterance: Utterance, now: float, goes_on: bool
+) -> list[Effect]:
     side, is_latest = session.prefetch[speaker], utterance is session.tracks[speaker].utterances[-1]
     held: str | None = "sensitive"
     if utterance.sensitive:
@@ -82,7 +87,8 @@ def _prefetch_speech(session: Session, speaker: Speaker, utterance: Utterance, n
         least = 0 if final and speaker == "user" else prefetch.threshold(speaker, session.settings)
         line = Line(ROLE_OF[speaker], utterance.text[-_MASKED_CHARS:])
         text = secrets.masked_speech(session, line, utterance.at, utterance.turn_id)
-        held = prefetch.note_speech(side, utterance, text, final=final, least=least)
+        goes_on &= not utterance.segments[-1].final
+        held = prefetch.note_speech(side, utterance, text, final=final, least=least, goes_on=goes_on)
     return searching.reconsider(session, speaker, now, held)
 
 

@@ -5,7 +5,7 @@ asked for, so however events interleave, the card is the same once searches have
 search of unfinished words settles nothing: the model searches them again once they are final, or are read.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cuecard._core.events import Speaker
 from cuecard._core.memory.records import Hit
@@ -28,6 +28,12 @@ class SpokenQuery:
     at: float
     size: int
     final: bool
+    goes_on: bool = False
+    """Silence closed the utterance, but these words are a later partial of it."""
+
+    @property
+    def is_settled(self) -> bool:
+        return self.final and not self.goes_on
 
 
 @dataclass(slots=True)
@@ -77,10 +83,11 @@ def is_outdated(prefetch: Prefetch, utterance: Utterance) -> bool:
 
 
 def note_speech(
-    prefetch: Prefetch, utterance: Utterance, text: str, *, final: bool, least: int
+    prefetch: Prefetch, utterance: Utterance, text: str, *, final: bool, least: int, goes_on: bool
 ) -> str | None:
     """Takes the utterance so far. Returns why it won't be searched, if it won't."""
     query = _query(text, prefetch.spoken, utterance.turn_id, utterance.at, utterance.last_at, final)
+    query = replace(query, goes_on=True) if final and goes_on else query
     held = _held_back(query, least)
     if not final:
         prefetch.partial = query
@@ -131,19 +138,19 @@ def schedule(prefetch: Prefetch, query: SpokenQuery | None, now: float, settings
         return "nothing"
     if before and (before.previous, before.turn_id) == (query.previous, query.turn_id):
         if before.words == query.words:
-            if not query.final or (prefetch.due is None and not prefetch.is_quick):
+            if not query.is_settled or (prefetch.due is None and not prefetch.is_quick):
                 return "unchanged"
             prefetch.due = now
             return "final"
         is_shown = prefetch.is_quick and not prefetch.is_searching
-        if is_shown and not query.final and _adds_no_topic(before.words, query.words):
+        if is_shown and not query.is_settled and _adds_no_topic(before.words, query.words):
             return "no_topic"
     replaced = prefetch.due is not None
     if prefetch.waiting_since is None:
         prefetch.waiting_since = now
     latest = prefetch.waiting_since + settings.debounce_max_ms / 1000
-    prefetch.due = now if query.final else min(now + settings.debounce_ms / 1000, latest)
-    return "final" if query.final else "debounced" if replaced else "waiting"
+    prefetch.due = now if query.is_settled else min(now + settings.debounce_ms / 1000, latest)
+    return "final" if query.is_settled else "debounced" if replaced else "waiting"
 
 
 def _adds_no_topic(before: str, words: str) -> bool:

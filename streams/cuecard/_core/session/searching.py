@@ -114,9 +114,9 @@ def _send(session: Session, speaker: Speaker, decision: str) -> list[Effect]:
     side = session.prefetch[speaker]
     if side.wanted is None:
         return []
-    urgent = decision == "read" or (side.wanted.final and speaker == "user")
+    urgent = decision == "read" or (side.wanted.is_settled and speaker == "user")
     sought = lookup(session, side.wanted, session.settings.search_limit)
-    may_wait = decision == "pause" and not side.wanted.final
+    may_wait = decision == "pause" and not side.wanted.is_settled
     search = Search(speaker, prefetch.send(side, is_quick=may_wait), sought, urgent, may_wait)
     return [search, _decide(session, speaker, decision)]
 

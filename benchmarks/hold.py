@@ -12,7 +12,7 @@ import uvloop
 from benchmarks.harness import machine
 from benchmarks.harness.rig import Rig
 from benchmarks.harness.sides import SIDES, serving
-from benchmarks.harness.trial import hold
+from benchmarks.harness.trial import hold, lead_in
 from benchmarks.load.script import CALL_S
 
 
@@ -37,7 +37,7 @@ async def _run(rig: Rig, name: str, calls: int, seconds: float, beside: str | No
         pid = str(side.pids["server"])
         click.echo(f"The server's pid is {pid}. Connecting {calls} calls and warming up.")
         await side.board.connect(calls)
-        await hold(side, calls, 3, give_up=False)
+        await lead_in(side, calls, 3)
         with ExitStack() as commands:
 
             def start() -> None:

@@ -76,6 +76,11 @@ class Judge:
         return None
 
 
+async def lead_in(side: Side, calls: int, seconds: float) -> None:
+    """Untimed. After a pause every line is in a sentence that silence has closed, as few real ones are."""
+    await side.board.plan(calls, seconds, Heard())()
+
+
 async def hold(
     side: Side, calls: int, seconds: float, *, give_up: bool = True, on_start: Callable[[], object] = bool
 ) -> Trial:

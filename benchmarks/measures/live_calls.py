@@ -1,6 +1,8 @@
 """The most calls that one worker holds with p99 from end of speech to fresh card under 100 ms."""
 
+import asyncio
 import traceback
+from contextlib import AsyncExitStack
 from dataclasses import asdict
 from typing import Any
 
@@ -8,7 +10,7 @@ from benchmarks.harness import release
 from benchmarks.harness.results import Result, Row
 from benchmarks.harness.rig import RUNTIMES, Rig
 from benchmarks.harness.sides import SIDES, Side, serving
-from benchmarks.harness.trial import Trial, hold
+from benchmarks.harness.trial import Trial, hold, lead_in
 from benchmarks.load.calls import Checker
 from benchmarks.load.statistics import confirmed, largest_passing
 
@@ -21,27 +23,34 @@ _FULL_CORES = 0.8  # about what a server uses at its limit
 
 async def run(rig: Rig) -> Result:
     result = Result(details=rig.kept_parts("live_calls"))
-    for name in rig.parts(PARTS, _USUAL):
-        print(f" {name}", flush=True)
-        result.details.pop(name, None)
+    # The sides take turns, a trial each, so that a change in the machine's speed touches them all.
+    turn = asyncio.Lock()
+
+    async def measure(side: Side) -> None:
+        result.details.pop(side.name, None)
         try:
-            async with serving(rig, name) as side:
-                result.details[name] = await _most_calls(rig, side)
+            result.details[side.name] = await _most_calls(rig, side, turn)
         except Exception as error:  # each of the others has taken minutes
             traceback.print_exc()
             result.error = type(error).__name__
+
+    async with AsyncExitStack() as stack:
+        sides = [await stack.enter_async_context(serving(rig, name)) for name in rig.parts(PARTS, _USUAL)]
+        await asyncio.gather(*map(measure, sides))
     result.rows = rows(result.details)
     return result
 
 
-async def _most_calls(rig: Rig, side: Side) -> dict[str, Any]:
+async def _most_calls(rig: Rig, side: Side, turn: asyncio.Lock) -> dict[str, Any]:
     trials: list[Trial] = []
 
     async def trial(calls: int, seconds: float | None, give_up: bool = True) -> Trial:
-        await side.board.connect(calls)
-        seconds = seconds or side.board.seconds_for(calls, rig.size(1000, 4))
-        trials.append(await hold(side, calls, seconds, give_up=give_up))
-        print(f"  {trials[-1]}", flush=True)
+        async with turn:
+            await side.board.connect(calls)
+            await lead_in(side, calls, rig.size(3, 1))
+            seconds = seconds or side.board.seconds_for(calls, rig.size(1000, 4))
+            trials.append(await hold(side, calls, seconds, give_up=give_up))
+        print(f"  {side.name}: {trials[-1]}", flush=True)
         return trials[-1]
 
     async def passes_briefly(calls: int) -> bool:

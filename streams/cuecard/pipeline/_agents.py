@@ -3,12 +3,17 @@
 None waits for a job that it has started, so a slow model or worker holds up no other session.
 """
 
-from typing import Any
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any, TypeVar
 
 from faust import StreamT
 
 from cuecard._log.tasks import Job
 from cuecard.pipeline._clients.records import to_record
+
+T = TypeVar("T")
+_TURN_S = 0.003
 
 
 async def fold_pages(pages: StreamT[bytes]) -> None:
@@ -38,30 +43,41 @@ async def fold_memories(operations: StreamT[bytes]) -> None:
 
 async def debounce_transcripts(ticks: StreamT[Job]) -> None:
     """A timer has run out (`_sessions/timers.py`): search for paused speech, or close what has gone idle."""
-    async for tick in ticks:
-        tick.start()
+    await _start(ticks)
 
 
 async def search_memories(searches: StreamT[Job]) -> None:
     """Runs `_sessions/prefetch.py` for speech, and for a caller's profile."""
-    async for search in searches:
-        search.start()
+    await _start(searches)
 
 
 async def summarise(requests: StreamT[Job]) -> None:
     """Runs `_sessions/summaries.py`: a summary of compacted turns, or the facts in a caller's."""
-    async for request in requests:
-        request.start()
+    await _start(requests)
 
 
 async def emit_outputs(outputs: StreamT[Job]) -> None:
     """Sends each output to its topic, in order. The next checkpoint waits for the broker's answers."""
-    async for output in outputs:
-        output.start()
+    await _start(outputs)
+
+
+async def _start(stream: StreamT[Job]) -> None:
+    async for first in stream:
+        for job in _with_waiting(first, stream):
+            job.start()
 
 
 async def _fold(stream: Any, topic: str) -> None:
     gaps = stream.app.runtime.gaps
-    async for event in stream.events():
-        m = event.message
-        gaps.fold_if_next(m.partition, to_record(topic, m.offset, m.timestamp, m.key, m.value, m.headers))
+    async for first in stream.events():
+        for event in _with_waiting(first, stream):
+            m = event.message
+            gaps.fold_if_next(m.partition, to_record(topic, m.offset, m.timestamp, m.key, m.value, m.headers))
+
+
+def _with_waiting(first: T, stream: Any) -> Iterator[T]:
+    """A stream gives one item in each pass of the event loop, so on a busy one a final would fall behind."""
+    queue, until = stream.channel.queue, perf_counter() + _TURN_S
+    yield first
+    while not queue.empty() and perf_counter() < until:
+        yield queue.get_nowait()

@@ -1,5 +1,6 @@
 """A card reads only as many of the knowledge base's matches as it needs, and is the same for it."""
 
+import asyncio
 from datetime import date
 from types import SimpleNamespace
 
@@ -11,31 +12,42 @@ from cuecard._core.secrets.masking import Masker
 from cuecard._core.session.effects import Lookup, Occasion
 from cuecard._log.shares import Shares
 from cuecard._memory import index_cache
+from cuecard._memory.embedding_queue import Embedding
 from cuecard._memory.search import MemorySearch
 from cuecard._memory.table import MemoryTable
+from cuecard._search.keywords import KeywordIndex
 from cuecard._telemetry.metrics import Metrics
 from cuecard.pipeline._store.rows import TopicRows
 
 GLOBAL = Owner("default", "global")
 GOODS = ["kettles", "boots", "lamps", "sofas", "tents", "watches", "drills", "pianos", "rugs", "kites"]
+VECTOR = np.ones(8, np.float32)
 DISTINCT = [f"Refunds cover {each}" for each in GOODS]
 
 
-async def searched(texts, words, limit):
-    """The card's entries and near misses, and how many memories were read for them."""
+def knowing(texts):
     rows, metrics = TopicRows(), Metrics()
     indexes = index_cache.IndexCache("model", 8, 2**20, Masker(), Shares(metrics))
     memories = (Memory(str(n), text, "is", -n, False, (Source("api", 1),)) for n, text in enumerate(texts))
-    MemoryTable(rows, None, indexes).write(Write(GLOBAL, tuple(memories)), 1)
+    (table := MemoryTable(rows, None, indexes)).write(Write(GLOBAL, tuple(memories)), 1)
 
     async def global_rows():
         return rows
 
     embeddings = SimpleNamespace(embedder=SimpleNamespace(name="model"))
     search = MemorySearch(None, metrics, embeddings, indexes, None, SimpleNamespace(global_rows=global_rows))
-    lookup = Lookup(words, (GLOBAL,), limit, None, occasion=Occasion("call", date(2026, 1, 1), None))
-    found = await search.rank(lookup, np.ones(8, np.float32))
-    return found.hits, found.near_misses, len(indexes._slots[rows, GLOBAL.group].recent.memories)
+    return search, table
+
+
+def for_a_card(words, limit):
+    return Lookup(words, (GLOBAL,), limit, None, occasion=Occasion("call", date(2026, 1, 1), None))
+
+
+async def searched(texts, words, limit):
+    """The card's entries and near misses, and how many memories were read for them."""
+    search, table = knowing(texts)
+    found = await search.rank(for_a_card(words, limit), VECTOR)
+    return found.hits, found.near_misses, len(search.indexes._slots[table.rows, GLOBAL.group].recent.memories)
 
 
 @pytest.mark.parametrize(
@@ -55,3 +67,22 @@ async def test_the_rest_are_read_only_if_they_could_change_the_card(
     assert len(hits) == limit and (read == len(texts)) == reads_all
     monkeypatch.setattr(index_cache, "_READ_FIRST", len(texts))
     assert await searched(texts, words, limit) == (hits, near_misses, len(texts))
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+async def test_words_are_looked_up_while_the_model_runs_and_again_after_a_write(is_written, monkeypatch):
+    (search, table), lookup = knowing(DISTINCT), for_a_card("refunds for canoes", 3)
+    await search.rank(lookup, VECTOR)
+    looked_up, look_up = [], KeywordIndex.look_up
+    monkeypatch.setattr(KeywordIndex, "look_up", lambda *given: looked_up.append(1) or look_up(*given))
+    embedding = Embedding(None, 0, None, asyncio.get_running_loop().create_future())
+    finding = asyncio.create_task(search.find(lookup, embedding, "user"))
+    await asyncio.sleep(0)
+    assert len(looked_up) == 1
+    if is_written:
+        canoes = Memory("new", "Refunds cover canoes", "is", 0, False, (Source("api", 2),))
+        table.write(Write(GLOBAL, (canoes,)), 2)
+    embedding.result.set_result(VECTOR)
+    hits = (await finding).hits
+    assert len(looked_up) == 1 + is_written and (hits[0].memory.id == "new") == is_written
+    assert hits == (await search.rank(lookup, VECTOR)).hits

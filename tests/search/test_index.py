@@ -83,6 +83,20 @@ def queries(entries):
     ]
 
 
+@pytest.mark.parametrize("size", [300, 2 * EXACT_LIMIT])
+def test_words_that_were_read_ahead_give_the_same_result_even_if_the_index_changes_meanwhile(size):
+    entries = corpus(size)
+    index = index_of(entries)
+    for number, asked in enumerate(queries(entries)[:12]):
+        ahead = replace(asked, reading=index.read(replace(asked, vector=np.empty(0, np.float32))))
+        assert not index.has_changed(ahead.reading) and index.read(ahead) is ahead.reading
+        assert index.search(ahead) == index.search(asked)
+        index.add([Entry(f"new {number}", asked.text, pack(asked.vector), 0.0, order=size + number)])
+        assert index.has_changed(ahead.reading)
+        assert index.search(ahead) == index.search(asked)
+        assert f"new {number}" in [match.id for match in index.search(ahead).matches]
+
+
 @pytest.mark.parametrize("strict", [True, False])
 def test_the_threshold_is_the_least_cosine(strict):
     ranking = index_of([entry("c", 0.1), entry("a", 1.0), entry("b", 0.5)]).search(query(strict=strict))

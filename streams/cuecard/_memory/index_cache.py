@@ -156,6 +156,11 @@ class IndexCache:
             self._apply(key, slot)
         return index
 
+    def loaded(self, rows: ReadableRows, group: str) -> MemoryIndex | None:
+        """If it can be read at once."""
+        slot = self._slots.get((rows, group))
+        return slot.loading.result() if slot and slot.nbytes and not slot.changes else None
+
     async def archive(self, rows: ReadableRows, group: str) -> Archive | None:
         """None if the owner has no memories."""
         for _ in range(_MOST_BUILDS):

@@ -19,6 +19,7 @@ from cuecard._log.protocols import GlobalCopy
 from cuecard._log.requests import Asker
 from cuecard._memory.embedding_queue import QUERY, URGENT, Embedding, EmbeddingQueue
 from cuecard._memory.index_cache import IndexCache, OwnerHits
+from cuecard._memory.index_queries import IndexQuery, query_for
 from cuecard._memory.quick_vectors import QuickVectors
 from cuecard._memory.reembedding import Reembedding
 from cuecard._memory.search_result import SearchResult
@@ -27,16 +28,13 @@ from cuecard._recall.entries import Reader
 from cuecard._recall.places import share_places
 from cuecard._recall.profile import profile
 from cuecard._recall.selection import select, select_global
-from cuecard._search.index import Query, query_to_embed
+from cuecard._search.index import query_to_embed
 from cuecard._search.languages import ENGLISH
-from cuecard._search.phrasing import read_request, topic_terms
+from cuecard._search.phrasing import read_request
 from cuecard._search.vectors import Floats
 from cuecard._telemetry.metrics import Metrics
 
 _NEAR_MISSES = 3
-_CARRIED_TURNS = 3
-_SPARE_MATCHES = 24  # many of a card's matches turn out to be one exchange, or to tell nothing
-_QUICK_SPARE_MATCHES = 12
 
 
 class SearchOwner(OwnerRequest[OwnerHits]):
@@ -65,6 +63,8 @@ class MemorySearch:
     router: Asker
     global_copy: GlobalCopy
     _queries: Counter[str] = field(default_factory=Counter)
+    _global_rows: ReadableRows | None = None
+    """As the last search had them."""
 
     def __post_init__(self) -> None:
         self._quick = QuickVectors(self.embeddings)
@@ -115,9 +115,10 @@ class MemorySearch:
             self._queries[tenant] -= 1
 
     async def find(self, lookup: Lookup, embedding: Embedding, trigger: str) -> SearchResult:
+        ahead = None if embedding.result.done() else self._read_ahead(lookup)
         vector = await embedding.result
         embedded = time.perf_counter()
-        found = await self.rank(lookup, vector)
+        found = await self.rank(lookup, vector, ahead)
         ended, started = time.perf_counter(), embedding.started or embedding.queued
         stages = {
             "queue": started - embedding.queued + embedded - embedding.finished,
@@ -127,6 +128,14 @@ class MemorySearch:
         }
         return self._timed(found, trigger, stages)
 
+    def _read_ahead(self, lookup: Lookup) -> IndexQuery | None:
+        """Does the words' part of searching the knowledge base here, while the model runs on another core."""
+        owner, rows = lookup.owners[-1], self._global_rows
+        if rows is None or owner.scope != "global" or not (index := self.indexes.loaded(rows, owner.group)):
+            return None
+        query, own_text = query_for(index, owner, lookup)
+        return IndexQuery(replace(query, reading=index.read(query)), own_text)
+
     def _timed(self, found: SearchResult, trigger: str, stages: dict[str, float]) -> SearchResult:
         for stage, seconds in stages.items():
             self.metrics.search_seconds[stage].observe(seconds)
@@ -134,12 +143,12 @@ class MemorySearch:
         found.trigger, found.at = trigger, time.time()
         return found
 
-    async def rank(self, lookup: Lookup, vector: Floats) -> SearchResult:
+    async def rank(self, lookup: Lookup, vector: Floats, ahead: IndexQuery | None = None) -> SearchResult:
         hits, near_misses = [], []
         for owner in lookup.owners:
             if owner.scope == "global":
-                rows = await self.global_copy.global_rows()
-                found = await self._search_global(rows, owner, lookup, vector)
+                rows = self._global_rows = await self.global_copy.global_rows()
+                found = await self._search_global(rows, owner, lookup, vector, ahead)
             else:
                 found = await self.router.ask(
                     SearchOwner(owner, lookup, vector.tobytes(), self.embeddings.model)
@@ -171,10 +180,10 @@ class MemorySearch:
         return _with_entries(found, select(matches, found.exactness, archive, reader, lookup, vector))
 
     async def _search_global(
-        self, rows: ReadableRows, owner: Owner, lookup: Lookup, vector: Floats
+        self, rows: ReadableRows, owner: Owner, lookup: Lookup, vector: Floats, ahead: IndexQuery | None
     ) -> OwnerHits:
         if not lookup.occasion:
-            return await self.search_index(rows, owner, lookup, vector)
+            return await self.search_index(rows, owner, lookup, vector, ahead=ahead)
         entries: list[Hit] = []
 
         def fill_the_card(best: list[Hit]) -> bool:
@@ -183,7 +192,7 @@ class MemorySearch:
                 entries.extend(chosen)
             return bool(entries)
 
-        found = await self.search_index(rows, owner, lookup, vector, fill_the_card)
+        found = await self.search_index(rows, owner, lookup, vector, fill_the_card, ahead)
         return _with_entries(found, entries or select_global(found.hits, found.exactness, lookup))
 
     async def search_index(
@@ -193,28 +202,21 @@ class MemorySearch:
         lookup: Lookup,
         vector: Floats,
         suffices: Callable[[list[Hit]], bool] | None = None,
+        ahead: IndexQuery | None = None,
     ) -> OwnerHits:
         index = await self.indexes.load(rows, owner.group)
         if index is None:
             return OwnerHits([], [])
-        query = _query_of(lookup, vector)
-        if lookup.occasion:
-            subject = index.subject([*lookup.talk, lookup.text])
-            earlier = lookup.talk[-_CARRIED_TURNS:] if owner.scope == "global" else ()
-            query = replace(query, subject=subject, earlier=earlier)
-            # The "they" of "do they have parking?" is the subject, and not what was asked just before.
-            if (
-                subject.names
-                and not subject.is_named_now
-                and (alone := query_to_embed(lookup.text, None))
-                != read_request(lookup.text, lookup.previous, lookup.language).text
-                and topic_terms(alone)
-            ):
-                own = self._quick.vector(alone, owner.tenant, partly=True) if lookup.is_quick else None
-                if own is None:
-                    own = await self.embeddings.submit(alone, URGENT, owner.tenant).result
-                query = replace(query, previous=None, vector=own)
-        return await self.indexes.search(rows, owner, query, suffices)
+        is_current = ahead and ahead.query.reading and not index.has_changed(ahead.query.reading)
+        query, own_text = ahead if ahead and is_current else query_for(index, owner, lookup)
+        if own_text:
+            own = self._quick.vector(own_text, owner.tenant, partly=True) if lookup.is_quick else None
+            vector = (
+                await self.embeddings.submit(own_text, URGENT, owner.tenant).result if own is None else own
+            )
+        return await self.indexes.search(
+            rows, owner, replace(query, vector=vector, now=time.time()), suffices
+        )
 
     async def profile_here(self, request: ReadProfile, table: MemoryTable) -> list[Hit]:
         archive = await self.indexes.archive(table.rows, request.owner.group)
@@ -239,12 +241,3 @@ def _with_entries(found: OwnerHits, entries: list[Hit]) -> OwnerHits:
     shown = {memory.id for entry in entries for memory in entry.memories}
     beaten = [hit for hit in found.hits if hit.memory.id not in shown]
     return OwnerHits(entries, [*beaten[:_NEAR_MISSES], *found.near_misses])
-
-
-def _query_of(lookup: Lookup, vector: Floats) -> Query:
-    spare = _QUICK_SPARE_MATCHES if lookup.is_quick else _SPARE_MATCHES
-    limit = lookup.limit + (spare if lookup.occasion else 0)
-    filters = (lookup.threshold, lookup.feature, time.time(), lookup.strict, lookup.explains)
-    return Query(
-        lookup.text, lookup.previous, vector, limit, *filters, lookup.language, is_quick=lookup.is_quick
-    )

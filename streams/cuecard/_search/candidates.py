@@ -1,6 +1,6 @@
 """Picks the memories worth scoring: all of a small index, a few hundred of a large one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from cuecard._search.keywords import Keyword
 from cuecard._search.nearest import EXACT_LIMIT, VectorIndex
 from cuecard._search.rows import NO_ROW, Mask, Rows, Table
-from cuecard._search.vectors import Codes
+from cuecard._search.vectors import Codes, Floats
 
 _SHORTLIST = 384
 _QUICK_SHORTLIST = 128
@@ -17,24 +17,33 @@ _MAX_KEYWORD_ROWS = 8000
 _SAMPLED = 16
 
 
-def pick_candidates(
-    vectors: VectorIndex,
-    table: Table,
-    allowed: Mask,
-    query: Codes,
-    keywords: list[Keyword],
-    limit: int,
-    is_quick: bool,
-) -> Rows:
-    if np.count_nonzero(allowed) <= EXACT_LIMIT:
-        return np.flatnonzero(allowed)
+class Pool(NamedTuple):
+    """Rows to pick from, and those that a search's words nominate."""
 
+    allowed: Mask
+    nominated: Rows
+    size: int
+    coverage: Floats | None
+    """By row. None where all are nominated."""
+
+
+def pool_of(table: Table, allowed: Mask, keywords: list[Keyword], limit: int, is_quick: bool) -> Pool:
     size = max(_QUICK_SHORTLIST if is_quick else _SHORTLIST, 4 * limit)
+    if np.count_nonzero(allowed) <= EXACT_LIMIT:
+        return Pool(allowed, np.flatnonzero(allowed), size, None)
     coverage = np.zeros(len(allowed), np.float32)
     for keyword in keywords:
         np.add.at(coverage, keyword.rows, np.float32(keyword.weight))
     rows = distinct(_rarest_rows(keywords))
-    rows = _top(rows, coverage[rows], size, table)
+    return Pool(allowed, _top(rows, coverage[rows], size, table), size, coverage)
+
+
+def pick_candidates(
+    vectors: VectorIndex, table: Table, pool: Pool, query: Codes, keywords: list[Keyword], limit: int
+) -> Rows:
+    allowed, rows, size, coverage = pool
+    if coverage is None:
+        return rows
     if query.any():
         rows = distinct([rows, _nearest(vectors, table, allowed, query, size)])
     meaning = np.where(table["embedded"][rows], vectors.cosines(query, rows), coverage[rows])

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from cuecard._search import ranking
-from cuecard._search.candidates import distinct, pick_candidates
+from cuecard._search.candidates import Pool, distinct, pick_candidates, pool_of
 from cuecard._search.keywords import MAX_ROWS, Keyword, KeywordIndex, rarity
 from cuecard._search.languages import ENGLISH
 from cuecard._search.layout import Allowed, Layout
@@ -22,6 +22,7 @@ from cuecard._search.phrasing import (
     text_to_embed,
     topic_terms,
 )
+from cuecard._search.queries import Match, Query, Ranking, Reading
 from cuecard._search.rows import UNSET, Mask, Rows, Table
 from cuecard._search.subject import (
     Subject,
@@ -68,48 +69,6 @@ class Entry:
     topic: str | None = None
     is_shared: bool = False
     """Of a knowledge base, where one with no topic may have it in its text."""
-
-
-@dataclass(frozen=True, slots=True)
-class Query:
-    text: str
-    previous: str | None
-    vector: Floats
-    """The embedding of `query_to_embed(text, previous)`."""
-    limit: int
-    threshold: float | None
-    """The least cosine. None cuts nothing."""
-    feature: str | None
-    """None is no filter. A memory with no feature qualifies under any."""
-    now: float
-    strict: bool = True
-    """Whether to judge relevance by more than the cosine. See `ranking.relevant`."""
-    explains: bool = True
-    """Whether to give the near misses too."""
-    language: str | None = None
-    subject: Subject = field(default_factory=Subject)
-    earlier: Sequence[str] = ()
-    """The last turns, oldest first, whose words stand in for a subject that has no name."""
-    is_quick: bool = False
-    """`vector` is a sum of word vectors, which has a gate of its own."""
-
-
-@dataclass(frozen=True, slots=True)
-class Match:
-    id: str
-    score: float
-    """From 0 to 1, and comparable across indexes."""
-    similarity: float
-    """The cosine."""
-    exactness: float = 0
-    """1 if it holds an identifier that was asked for, and a half for a name that sounds like one."""
-
-
-@dataclass(frozen=True, slots=True)
-class Ranking:
-    matches: list[Match]
-    near_misses: list[Match]
-    """The best few that were not relevant enough."""
 
 
 class MemoryIndex:
@@ -181,18 +140,33 @@ class MemoryIndex:
         )
         return Subject(names, themes, any(each.topic in names for each in named[-1]))
 
+    def read(self, query: Query) -> Reading:
+        allowed = self._allowed_for(query)
+        if query.reading and query.reading.allowed is allowed:
+            return query.reading
+        request = read_request(query.text, query.previous, query.language)
+        lookup = self._keywords.look_up(request.terms, request.fillers, allowed.mask, request.variants)
+        carried = self._carried(query, request, allowed.mask)
+        masks = () if allowed.layout else (allowed.mask, self._meant(query, carried, allowed.mask))
+        pools = [
+            pool_of(self._table, among, lookup.keywords, query.limit, query.is_quick)
+            for among in masks
+            if among is not None
+        ]
+        return Reading(allowed, request, lookup, carried, pools)
+
+    def has_changed(self, since: Reading) -> bool:
+        return all(allowed is not since.allowed for allowed in self._allowed.values())
+
     def search(self, query: Query) -> Ranking:
         if query.vector.shape != (self._dimensions,):
             raise ValueError(f"The query's vector has shape {query.vector.shape}, not ({self._dimensions},).")
-        allowed = self._allowed_for(query)
-        if not allowed.count or query.limit <= 0:
+        if not self._allowed_for(query).count or query.limit <= 0:
             return Ranking([], [])
 
-        request = read_request(query.text, query.previous, query.language)
-        lookup = self._keywords.look_up(request.terms, request.fillers, allowed.mask, request.variants)
+        allowed, request, lookup, carried, pools = self.read(query)
         codes = quantise(query.vector)
-        carried = self._carried(query, request, allowed.mask)
-        layout = allowed.layout or self._candidates(query, codes, lookup.keywords, carried, allowed.mask)
+        layout = allowed.layout or self._candidates(pools, codes, lookup.keywords, query.limit)
         rows = layout.rows
         scored = ranking.score(self._table, layout, self._cosines(codes, rows), request, lookup)
         passed = self._passing(scored, query, request, allowed)
@@ -226,14 +200,8 @@ class MemoryIndex:
             self._allowed[query.feature] = allowed
         return allowed
 
-    def _candidates(
-        self, query: Query, codes: Codes, keywords: list[Keyword], carried: Floats | None, allowed: Mask
-    ) -> Layout:
-        rows = [
-            pick_candidates(self._vectors, self._table, among, codes, keywords, query.limit, query.is_quick)
-            for among in (allowed, self._meant(query, carried, allowed))
-            if among is not None
-        ]
+    def _candidates(self, pools: list[Pool], codes: Codes, keywords: list[Keyword], limit: int) -> Layout:
+        rows = [pick_candidates(self._vectors, self._table, pool, codes, keywords, limit) for pool in pools]
         return Layout(self._table, distinct(rows) if len(rows) > 1 else rows[0])
 
     def _cosines(self, codes: Codes, rows: Rows) -> Floats | None:

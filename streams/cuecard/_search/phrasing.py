@@ -145,7 +145,7 @@ def read_statement(text: str, speaker: str | None) -> Statement:
     return Statement(found, bool(speaker), asks, share, tells_time)
 
 
-@lru_cache(maxsize=4)  # a search reads each of its owners' indexes
+@lru_cache(maxsize=32)  # a search reads each of its owners' indexes, and others run while its model does
 def read_request(text: str, previous: str | None, language_tag: str | None = None) -> Request:
     typed = query_to_embed(text, previous)
     text = typed.lower()

@@ -289,6 +289,17 @@ def test_a_message_past_the_limit_is_refused_before_it_has_come(host, api, sent)
     assert (closing[0], *struct.unpack("!H", closing[2:4])) == (0x88, 1009)
 
 
+def test_a_message_whose_fragments_never_end_is_timed_out_and_a_whole_one_is_not(host, api, connect):
+    whole = connect("s", api.name)
+    whole.raw.send(['{"id"', ":1}"])
+    assert whole.receive() == {"id": 1}
+    with raw_socket(host.server, api.name) as connection:
+        connection.sendall(raw_frame(b'{"id"', 0x01))
+        closing = connection.recv(4096)
+    assert (closing[0], *struct.unpack("!H", closing[2:4])) == (0x88, 1008)
+    assert b"request_timeout_s" in closing and whole.status() == 200
+
+
 def test_a_message_may_be_as_long_as_the_limit(api, connect):
     call, frame = connect("s", api.name), json.dumps({"id": 1, "events": PAGE}).ljust(MOST_BYTES)
     for message in (frame, [frame[:9], frame[9:]]):

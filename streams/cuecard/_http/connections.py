@@ -13,6 +13,7 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from cuecard._config import Config
+from cuecard._http.deadline import Deadline
 from cuecard._http.gate import WEBHOOKS
 from cuecard._http.problems import MEDIA_TYPE, problem
 from cuecard._http.sockets.opening import is_socket_path
@@ -44,14 +45,14 @@ def most_connections(config: Config) -> int:
 
 def bounded_protocol(config: Config, most: int) -> type[asyncio.Protocol]:
     idle: dict[HttpToolsProtocol, None] = {}  # those that may be closed to make room, the longest first
+    timeout_s = config.request_timeout_s
 
     class Connection(HttpToolsProtocol):
         _head_bytes = 0
         _refused = _upgraded = False
-        _reading: asyncio.TimerHandle | None = None
-        _writing: asyncio.TimerHandle | None = None
 
         def connection_made(self, transport: Any) -> None:
+            self._reading, self._writing = Deadline(timeout_s), Deadline(timeout_s)
             super().connection_made(transport)
             idle[self] = None
             self._expect_request()
@@ -81,8 +82,8 @@ def bounded_protocol(config: Config, most: int) -> type[asyncio.Protocol]:
 
         def _let_go(self) -> None:
             idle.pop(self, None)
-            for timer in filter(None, (self._reading, self._writing)):
-                timer.cancel()
+            self._reading.stop()
+            self._writing.stop()
 
         def data_received(self, data: bytes) -> None:
             self._expect_request()
@@ -116,9 +117,7 @@ def bounded_protocol(config: Config, most: int) -> type[asyncio.Protocol]:
             self._head_bytes = 0
             if self.cycle and not self.cycle.response_complete:
                 idle.pop(self, None)
-            if self._reading:
-                self._reading.cancel()
-                self._reading = None
+            self._reading.stop()
             super().on_message_complete()
 
         def on_response_complete(self) -> None:
@@ -127,18 +126,18 @@ def bounded_protocol(config: Config, most: int) -> type[asyncio.Protocol]:
             super().on_response_complete()
 
         def pause_writing(self) -> None:
-            self._writing = self.loop.call_later(config.request_timeout_s, self.transport.abort)
+            self._writing.start(self.transport.abort)
             super().pause_writing()
 
         def resume_writing(self) -> None:
-            if self._writing:
-                self._writing.cancel()
+            self._writing.stop()
             super().resume_writing()
 
         def _expect_request(self) -> None:
-            if self._reading is None:
-                late = f"the request did not arrive within {config.request_timeout_s:g} s (request_timeout_s)"
-                self._reading = self.loop.call_later(config.request_timeout_s, self._refuse, 408, late)
+            self._reading.start(self._refuse_as_late)
+
+        def _refuse_as_late(self) -> None:
+            self._refuse(408, f"the request did not arrive within {timeout_s:g} s (request_timeout_s)")
 
         def _refuse(self, status: int, detail: str) -> None:
             if self._refused or self.transport.is_closing():

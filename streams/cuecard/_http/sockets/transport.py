@@ -16,6 +16,7 @@ from uvicorn.protocols.utils import ClientDisconnected
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from cuecard._config import Config
+from cuecard._http.deadline import Deadline
 
 _PIECE_BYTES = 16 * 1024
 _MOST_FRAGMENTS = 16 * 1024  # of one message, whose size doesn't count the empty ones
@@ -27,20 +28,22 @@ _logger.setLevel(logging.WARNING)
 
 
 def bounded_socket(config: Config) -> type[asyncio.Protocol]:
+    timeout_s = config.request_timeout_s
+
     class Socket(WebSocketsSansIOProtocol):
         _bytes_ahead = _second = _controls = 0
         _is_paused = False
-        _writing: asyncio.TimerHandle | None = None
 
         def connection_made(self, transport: Any) -> None:
             self.logger = self.conn.logger = _logger
             self.conn.debug, self.close_timeout = False, _CLOSE_S
             self._unparsed = bytearray()
+            self._reading, self._writing = Deadline(timeout_s), Deadline(timeout_s)
             super().connection_made(transport)
 
         def connection_lost(self, exc: Exception | None) -> None:
-            if self._writing:
-                self._writing.cancel()
+            self._reading.stop()
+            self._writing.stop()
             super().connection_lost(exc)
 
         def data_received(self, data: bytes) -> None:
@@ -49,6 +52,7 @@ def bounded_socket(config: Config) -> type[asyncio.Protocol]:
 
         def send_receive_event_to_app(self) -> None:
             data, self.frames = b"".join(self.frames), []
+            self._reading.stop()
             if not self.close_sent:
                 self.queue.put_nowait({"type": "websocket.receive", "bytes": data})
 
@@ -84,16 +88,23 @@ def bounded_socket(config: Config) -> type[asyncio.Protocol]:
                     await super().send(message)
 
         def pause_writing(self) -> None:
-            self._writing = self.loop.call_later(config.request_timeout_s, self.transport.abort)
+            self._writing.start(self.transport.abort)
             super().pause_writing()
 
         def resume_writing(self) -> None:
-            if self._writing:
-                self._writing.cancel()
+            self._writing.stop()
             super().resume_writing()
 
         def shutdown(self) -> None:
             """The application closes it, once it has answered what it took."""
+
+        def _fail_as_late(self) -> None:
+            self._fail(1008, f"the message did not arrive within {timeout_s:g} s (request_timeout_s)")
+
+        def _fail(self, code: int, reason: str) -> None:
+            if not (self.close_sent or self.transport.is_closing()):
+                self.conn.fail(code, reason)
+                self.handle_parser_exception()
 
         def _parse(self) -> None:
             if self.transport.is_closing():
@@ -106,8 +117,9 @@ def bounded_socket(config: Config) -> type[asyncio.Protocol]:
                 self._bytes_ahead += len(piece)
                 super().data_received(piece)
                 if len(self.frames) > _MOST_FRAGMENTS:
-                    self.conn.fail(1009, "the message has too many fragments")
-                    self.handle_parser_exception()
+                    self._fail(1009, "the message has too many fragments")
+                elif self.frames:  # pongs between fragments would keep it open for ever
+                    self._reading.start(self._fail_as_late)
                 if self._unparsed:
                     self.loop.call_soon(self._parse)
             if self._is_paused != bool(self._unparsed) and not self.transport.is_closing():

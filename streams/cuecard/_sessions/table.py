@@ -25,14 +25,14 @@ from cuecard._core.session.state import Session, SessionInfo
 from cuecard._core.session.step import step
 from cuecard._log.progress import Progress
 from cuecard._log.shares import paced
-from cuecard._sessions import erasure, standing_requests, storage
+from cuecard._sessions import erasure, standing_requests
 from cuecard._sessions.effects import EffectRunner
 from cuecard._sessions.live_session import LiveSession
+from cuecard._sessions.open_sessions import OpenSessions
 from cuecard._sessions.timers import Timers
 from cuecard._sessions.watchers import Watchers
-from cuecard._telemetry.logs import Log, Trace
+from cuecard._telemetry.logs import Trace
 
-_log = Log("cuecard.sessions")
 _DOUBT_S = 0.25
 _MASKING_S = 0.02
 
@@ -51,19 +51,8 @@ class SessionTable:
     watchers: Watchers = field(default_factory=Watchers)
 
     def __post_init__(self) -> None:
-        self._live: dict[tuple[str, str], LiveSession] = {}
         self.recorder = Recorder(CallRows(self.rows))
-        for group in self.rows.groups(storage.PREFIX):
-            stored = self.rows.scan(group)
-            live = LiveSession(*storage.load(stored, self.policy)) if storage.is_whole(stored) else None
-            if live and not erasure.is_revived(self.rows, live.session):
-                self._live[live.key] = live
-            else:
-                _log.warning("dropped a session that had been deleted before", rows=len(stored))
-                storage.delete(self.rows, group)
-                if live:
-                    self.recorder.abandon(live.session)
-        self._unsaved: set[LiveSession] = set()
+        self._live = OpenSessions(self.rows, self.policy, self.recorder.abandon)
         self._last_erasure = latest_cutoff(self.rows)
         self.redactors: dict[tuple[str, str], Redactor] = {}
 
@@ -71,10 +60,10 @@ class SessionTable:
         return len(self._live)
 
     def __iter__(self) -> Iterator[LiveSession]:
-        return iter(list(self._live.values()))
+        return iter(self._live)
 
     def get(self, tenant: str, session_id: str) -> LiveSession | None:
-        return self._live.get((tenant, session_id))
+        return self._live.get(tenant, session_id)
 
     def knows(self, tenant: str, session_id: str) -> bool:
         return bool(self.get(tenant, session_id) or erasure.find_closed(self.rows, tenant, session_id))
@@ -158,7 +147,7 @@ class SessionTable:
             self.effects.perform(live, effects, self.step, self.progress.serving)
         finally:
             if isinstance(input, inputs.Used | inputs.FieldsIgnored):  # which change no card
-                self._unsaved.add(live)
+                self._live.changed(live)
             elif not live.gone:
                 self._stepped(live, now)
         if effects and isinstance(last := effects[-1], Reject):
@@ -187,7 +176,7 @@ class SessionTable:
         return standing_requests.find(self.rows, user_subject(tenant, user_id)) if user_id else []
 
     def _stepped(self, live: LiveSession, now: float) -> None:
-        self._unsaved.add(live)
+        self._live.changed(live)
         live.cards.clear()
         if live.speech_ended is not None and not live.session.prefetch["user"].is_searching:
             metrics, seconds = self.effects.metrics, max(0, time.time() - live.speech_ended)
@@ -240,12 +229,7 @@ class SessionTable:
         self.watchers.wake_all()
 
     def save(self) -> Iterator[None]:
-        """Stages the changed sessions' rows. The caller may pause after each, and let sessions change."""
-        for live in list(self._unsaved):
-            if live in self._unsaved:
-                self._unsaved.remove(live)
-                storage.save(self.rows, live.session, live.saved)
-                yield
+        return self._live.save()
 
     def erase(self, subject: str, logged: float) -> None:
         self._last_erasure = max(self._last_erasure, logged)
@@ -265,7 +249,7 @@ class SessionTable:
 
     def drop_idle_redactors(self) -> None:
         """Those whose events never opened a session."""
-        self.redactors = {key: each for key, each in self.redactors.items() if key in self._live}
+        self.redactors = {key: each for key, each in self.redactors.items() if self.get(*key)}
 
     def drop_hits(self, gone: Erase | Retire) -> None:
         for live in self:
@@ -293,10 +277,7 @@ class SessionTable:
             self.step(live, move, logged)
 
     def _open(self, info: SessionInfo, seen: RecentIds | None = None) -> LiveSession:
-        live = self._live[info.tenant, info.id] = LiveSession(
-            Session(info, self.policy, seen=seen or RecentIds())
-        )
-        return live
+        return self._live.add(Session(info, self.policy, seen=seen or RecentIds()))
 
     def _empty(self, live: LiveSession, logged: float, user_id: str | None = None) -> LiveSession:
         """Puts a new session in its place, so that work still under way belongs to nobody."""
@@ -327,10 +308,8 @@ class SessionTable:
     def _discard(self, live: LiveSession) -> None:
         live.gone = True
         self._halt(live)
-        del self._live[live.key]
+        self._live.remove(live)
         self.redactors.pop(live.key, None)
-        self._unsaved.discard(live)
-        storage.delete(self.rows, storage.group_of(*live.key))
         self.recorder.abandon(live.session)
         self.watchers.wake(live.key)
 

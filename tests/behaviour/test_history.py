@@ -1,5 +1,7 @@
 """History through a running server, on each runtime."""
 
+import pytest
+
 from tests.support.api import Api, eventually, said, started, turn, unique
 from tests.support.model_server import HANG, ModelServer, completion, error
 
@@ -65,11 +67,17 @@ def test_a_background_child_inherits_five_messages_and_the_project(api):
     assert stranger.messages() == orphan.messages() == []
 
 
-def test_a_child_inherits_nothing_from_a_stranger_though_its_user_comes_last_in_a_long_request(api):
+@pytest.mark.parametrize("placeholder", [None, "in its start", "after it"])
+def test_a_child_inherits_nothing_from_a_stranger_though_its_user_comes_last_in_a_long_request(
+    api, placeholder
+):
     parent = api.call(user_id=unique("ada")).send(turn("user", "Only for me"))
     assert parent.messages()
     pages = [{"type": "page", "url": f"https://shop.example/{n}"} for n in range(300)]
-    child = api.call().send(started(parent_session_id=parent.id), *pages, {"type": "user", "user_id": "bob"})
+    events = [started(parent_session_id=parent.id), *pages, {"type": "user", "user_id": "bob"}]
+    if placeholder:
+        events[placeholder == "after it"]["user_id"] = "anonymous"
+    child = api.call().send(*events)
     assert child.messages() == [] and child.read()["user_id"] == "bob"
 
 

@@ -15,6 +15,7 @@ from cuecard._core.errors import Invalid, Unavailable
 from cuecard._core.events import Event, SessionEnded, SessionStarted, Transcript, Turn
 from cuecard._core.ignored import first_few, unknown_fields
 from cuecard._core.parsing import check_event_size, items_of, parse_event
+from cuecard._core.session.policy import Policy
 from cuecard._core.session.secrets import is_long
 from cuecard._log.records import Outgoing, Positions, encode_token, merge
 from cuecard._log.requests import Asker, AwaitOffsets
@@ -43,6 +44,7 @@ class Ingest:
     def __init__(
         self,
         config: Config,
+        policy: Policy,
         runtime: Runtime,
         embeddings: EmbeddingQueue,
         router: Asker,
@@ -53,7 +55,7 @@ class Ingest:
         self._shares, self._quotas, self._metrics = embeddings.shares, quotas, metrics
         self._overload = Overload(config, runtime, embeddings)
         self._sessions = SessionQuota(quotas, router, runtime)
-        self._stamp = 0.0
+        self._policy, self._stamp = policy, 0.0
 
     async def publish(
         self, tenant: str, body: Any, permit: Callable[[Event], None] | None = None
@@ -80,7 +82,7 @@ class Ingest:
         for record in records if permit else ():
             assert permit and record.event
             permit(record.event)
-        for place, user_id in _users_of_children(records):
+        for place, user_id in _users_of_children(records, self._policy):
             records[place] = self._changed(tenant, records[place], {"user_id": user_id})
         return records, warnings
 
@@ -179,15 +181,23 @@ def _ignored(record: Outgoing, item: Any, where: str, named_tenant: object) -> I
     yield from unknown_fields(record.event, item, where)
 
 
-def _users_of_children(records: list[Outgoing]) -> Iterator[tuple[int, str]]:
+def _users_of_children(records: list[Outgoing], policy: Policy) -> Iterator[tuple[int, str]]:
     """A child's start is logged ahead of the event that names its user, and could inherit from a stranger."""
-    unnamed: dict[bytes, int] = {}
-    for place, record in enumerate(records):
-        event = record.event
-        if event and event.user_id and record.key in unnamed:
-            yield unnamed.pop(record.key), event.user_id
-        elif isinstance(event, SessionStarted) and event.parent_session_id and not event.user_id:
-            unnamed[record.key] = place
+    children = [
+        (place, record.key)
+        for place, record in enumerate(records)
+        if isinstance(record.event, SessionStarted)
+        and record.event.parent_session_id
+        and not _user_of(record, policy)
+    ]
+    if children:
+        first = {record.key: user_id for record in reversed(records) if (user_id := _user_of(record, policy))}
+        yield from ((place, first[key]) for place, key in children if key in first)
+
+
+def _user_of(record: Outgoing, policy: Policy) -> str | None:
+    user_id = record.event.user_id if record.event else None
+    return None if policy.is_placeholder(user_id) else user_id
 
 
 def _weight(record: Outgoing) -> int:

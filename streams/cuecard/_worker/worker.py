@@ -87,7 +87,9 @@ class Worker:
         self.broadcast = Broadcast(runtime, self.router, runtime)
         self.search = MemorySearch(config, metrics, self._embeddings, self.indexes, self.router, runtime)
         self.explainer = Explainer(self.search)
-        self.ingest = Ingest(config, runtime, self._embeddings, self.router, self.quotas, metrics)
+        self.ingest = Ingest(
+            config, self.policy, runtime, self._embeddings, self.router, self.quotas, metrics
+        )
         self.memory_quota = MemoryQuota(self.quotas, self.router, runtime)
         self.router.use(handlers(runtime, self.search, masker))
         self._wire_gauges()

@@ -79,8 +79,9 @@ def test_a_quick_result_is_pending_until_the_model_has_searched_the_same_words(s
     [
         lambda call: call.send(said("where is my blue kettle with the lid", "turn_end", segment="a")),
         lambda call: call.step(CardWanted()),
+        lambda call: call.wait(3),
     ],
-    ids=["final", "reader"],
+    ids=["final", "reader", "silence"],
 )
 def test_partials_after_a_long_pause_are_debounced_and_searched_quickly(settle):
     call = Driver().send(said("where is my blue", "partial", segment="a")).wait(3)
@@ -93,6 +94,8 @@ def test_partials_after_a_long_pause_are_debounced_and_searched_quickly(settle):
     settle(call)
     (full,) = call.searches[before + 1 :]
     assert full.urgent and full.lookup.text == quick.lookup.text == "where is my blue kettle with the lid"
+    call.answer(full, "Exact")
+    assert not call.session.pending and len(call.wait(10).searches) == before + 2
 
 
 def test_words_that_add_no_topic_get_no_quick_search_but_a_reader_gets_them_all():

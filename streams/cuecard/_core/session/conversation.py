@@ -8,6 +8,7 @@ from cuecard._core.events import ROLE_OF, Speaker
 from cuecard._core.history import Call, Message, Speech
 from cuecard._core.secrets.finding import Line
 from cuecard._core.session import catching_up, forgetting, prefetch, searching, secrets, stretches, transcript
+from cuecard._core.session.deadlines import silent_at
 from cuecard._core.session.distil import is_speech
 from cuecard._core.session.effects import Effect
 from cuecard._core.session.emitting import absorb, append_recent
@@ -37,9 +38,14 @@ def hear(session: Session, event: events.Transcript, at: float, now: float) -> I
 
 def close_silent(session: Session, now: float) -> Iterator[Effect]:
     for speaker, track in session.tracks.items():
-        if (said := track.open) and now >= said.last_logged + session.settings.utterance_idle_ms / 1000:
+        if (silence := silent_at(session, speaker)) is None or now < silence:
+            continue
+        prefetch.note_silence(session.prefetch[speaker])
+        if said := track.open:
             said.closed = True
             yield from spoke(session, speaker, said, now)
+        else:
+            yield from searching.reconsider(session, speaker, now)
 
 
 def spoke(

@@ -1,10 +1,19 @@
 """When time alone changes a session."""
 
+from cuecard._core.events import Speaker
 from cuecard._core.session.state import SPEAKERS, Session
 
 
 def idle_at(session: Session) -> float:
     return session.info.active + session.settings.idle_timeout_s
+
+
+def silent_at(session: Session, speaker: Speaker) -> float | None:
+    """When silence will end the speaker's unfinished words, if there are any."""
+    track = session.tracks[speaker]
+    if track.open or (track.utterances and session.prefetch[speaker].goes_on):
+        return track.utterances[-1].last_logged + session.settings.utterance_idle_ms / 1000
+    return None
 
 
 def is_over(session: Session, now: float) -> bool:
@@ -22,8 +31,8 @@ def next_deadline(session: Session, now: float) -> float:
         side = session.prefetch[speaker]
         if side.due is not None:
             deadline = min(deadline, side.due)
-        if utterance := session.tracks[speaker].open:
-            deadline = min(deadline, utterance.last_logged + settings.utterance_idle_ms / 1000)
+        if (silence := silent_at(session, speaker)) is not None:
+            deadline = min(deadline, silence)
     for hit in session.hits:
         for memory in hit.memories:
             if memory.expires_at and memory.expires_at < deadline:

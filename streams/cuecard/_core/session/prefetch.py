@@ -61,6 +61,10 @@ class Prefetch:
         return self.due is not None or self.answered < self.sent
 
     @property
+    def goes_on(self) -> bool:
+        return self.spoken is not None and self.spoken.goes_on
+
+    @property
     def pending(self) -> bool:
         return self.is_searching or self.is_quick
 
@@ -96,6 +100,11 @@ def note_speech(
     if final and held is None:
         prefetch.spoken = query
     return held
+
+
+def note_silence(prefetch: Prefetch) -> None:
+    if prefetch.spoken:
+        prefetch.spoken = replace(prefetch.spoken, goes_on=False)
 
 
 def note_typed(prefetch: Prefetch, text: str, turn_id: str | None, at: float) -> str | None:

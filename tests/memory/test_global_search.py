@@ -86,3 +86,19 @@ async def test_words_are_looked_up_while_the_model_runs_and_again_after_a_write(
     hits = (await finding).hits
     assert len(looked_up) == 1 + is_written and (hits[0].memory.id == "new") == is_written
     assert hits == (await search.rank(lookup, VECTOR)).hits
+
+
+async def test_a_long_queue_for_the_model_is_not_all_read_ahead(monkeypatch):
+    (search, _), lookup = knowing(DISTINCT), for_a_card("refunds", 3)
+    await search.rank(lookup, VECTOR)
+    looked_up, look_up = [], KeywordIndex.look_up
+    monkeypatch.setattr(KeywordIndex, "look_up", lambda *given: looked_up.append(1) or look_up(*given))
+    for _ in range(2):  # cancelled searches give their places back
+        looked_up.clear()
+        queue = [Embedding(None, 0, None, asyncio.get_running_loop().create_future()) for _ in range(50)]
+        finding = [asyncio.create_task(search.find(lookup, each, "user")) for each in queue]
+        await asyncio.sleep(0)
+        assert len(looked_up) == 4
+        for each in queue:
+            each.result.cancel()
+        await asyncio.wait(finding)

@@ -35,6 +35,7 @@ from cuecard._search.vectors import Floats
 from cuecard._telemetry.metrics import Metrics
 
 _NEAR_MISSES = 3
+_MOST_READ_AHEAD = 4  # each holds arrays as long as the index
 
 
 class SearchOwner(OwnerRequest[OwnerHits]):
@@ -63,6 +64,8 @@ class MemorySearch:
     router: Asker
     global_copy: GlobalCopy
     _queries: Counter[str] = field(default_factory=Counter)
+    _waiting: int = 0
+    """Searches that are waiting for the model."""
     _global_rows: ReadableRows | None = None
     """As the last search had them."""
 
@@ -115,8 +118,13 @@ class MemorySearch:
             self._queries[tenant] -= 1
 
     async def find(self, lookup: Lookup, embedding: Embedding, trigger: str) -> SearchResult:
-        ahead = None if embedding.result.done() else self._read_ahead(lookup)
-        vector = await embedding.result
+        is_worth_it = not embedding.result.done() and self._waiting < _MOST_READ_AHEAD
+        ahead = self._read_ahead(lookup) if is_worth_it else None
+        self._waiting += 1
+        try:
+            vector = await embedding.result
+        finally:
+            self._waiting -= 1
         embedded = time.perf_counter()
         found = await self.rank(lookup, vector, ahead)
         ended, started = time.perf_counter(), embedding.started or embedding.queued

@@ -52,7 +52,8 @@ HEADLINES = (
         "live_calls",
         "Live calls on one worker",
         ("mem0 server",),
-        "The most calls with that p99 under 100 ms, over 1,000 cards. mem0 searches only finals.",
+        "The most calls with that p99 under 100 ms, over 1,000 cards, and each call stored within 2.5 s. "
+        "mem0 searches only finals.",
     ),
     Headline(
         "live_calls",

@@ -15,6 +15,7 @@ from benchmarks.load.switchboard import Heard
 LIMIT_MS = 100
 # Calls are cut off in mid-sentence, and the server searches those words after 2 s of silence.
 SETTLE_S = 2.5
+_IDLE_CORES, _LONGEST_REST_S = 0.15, 60
 
 
 @dataclass
@@ -111,6 +112,16 @@ async def hold(
         *((None, None) if side.is_mem0 else (searched, dropped)),
         cores,
     )
+
+
+async def rested(side: Side) -> None:
+    """Returns once the server has worked off what a trial left, which would slow the next side's."""
+    deadline = monotonic() + _LONGEST_REST_S
+    while monotonic() < deadline:
+        cpu = CpuMeter(**side.pids)
+        await asyncio.sleep(0.3)
+        if cpu.cores()["server"] < _IDLE_CORES:
+            return
 
 
 async def _searches(side: Side) -> Counter[str]:

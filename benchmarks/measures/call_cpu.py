@@ -7,7 +7,7 @@ from benchmarks.harness import release
 from benchmarks.harness.results import Result, Row
 from benchmarks.harness.rig import RUNTIMES, Rig
 from benchmarks.harness.sides import Side, serving
-from benchmarks.harness.trial import Trial, hold
+from benchmarks.harness.trial import Trial, hold, lead_in
 from benchmarks.load.calls import Checker
 from benchmarks.load.client import WrongAnswer
 
@@ -40,12 +40,12 @@ async def _side_by_side(rig: Rig, *sides: Side) -> list[Trial]:
     """Both hear the same calls at once, so that a change in the machine's speed touches both."""
 
     async def both(calls: int, seconds: float) -> list[Trial]:
+        await asyncio.gather(*(lead_in(side, calls, rig.size(4, 1)) for side in sides))
         return await asyncio.gather(*(hold(side, calls, seconds, give_up=False) for side in sides))
 
     calls = rig.size(24, 4)
     for side in sides:
         await side.board.connect(calls)
-    await both(calls, rig.size(4, 1))
     while calls:
         trials = await both(calls, rig.size(30, 9))
         for side, trial in zip(sides, trials, strict=True):

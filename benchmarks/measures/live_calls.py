@@ -10,7 +10,7 @@ from benchmarks.harness import release
 from benchmarks.harness.results import Result, Row
 from benchmarks.harness.rig import RUNTIMES, Rig
 from benchmarks.harness.sides import SIDES, Side, serving
-from benchmarks.harness.trial import Trial, hold, lead_in
+from benchmarks.harness.trial import Trial, hold, lead_in, rested
 from benchmarks.load.calls import Checker
 from benchmarks.load.statistics import confirmed, largest_passing
 
@@ -26,17 +26,18 @@ async def run(rig: Rig) -> Result:
     # The sides take turns, a trial each, so that a change in the machine's speed touches them all.
     turn = asyncio.Lock()
 
-    async def measure(side: Side) -> None:
-        result.details.pop(side.name, None)
+    async def measure(name: str) -> None:
+        result.details.pop(name, None)
         try:
-            result.details[side.name] = await _most_calls(rig, side, turn)
+            async with turn:
+                side = await servers.enter_async_context(serving(rig, name))
+            result.details[name] = await _most_calls(rig, side, turn)
         except Exception as error:  # each of the others has taken minutes
             traceback.print_exc()
             result.error = type(error).__name__
 
-    async with AsyncExitStack() as stack:
-        sides = [await stack.enter_async_context(serving(rig, name)) for name in rig.parts(PARTS, _USUAL)]
-        await asyncio.gather(*map(measure, sides))
+    async with AsyncExitStack() as servers:
+        await asyncio.gather(*map(measure, rig.parts(PARTS, _USUAL)))
     result.rows = rows(result.details)
     return result
 
@@ -50,6 +51,7 @@ async def _most_calls(rig: Rig, side: Side, turn: asyncio.Lock) -> dict[str, Any
             await lead_in(side, calls, rig.size(3, 1))
             seconds = seconds or side.board.seconds_for(calls, rig.size(1000, 4))
             trials.append(await hold(side, calls, seconds, give_up=give_up))
+            await rested(side)
         print(f"  {side.name}: {trials[-1]}", flush=True)
         return trials[-1]
 

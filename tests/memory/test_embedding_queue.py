@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from cuecard._core.memory.records import Memory
 from cuecard._log import shares
 from cuecard._memory.embedding_queue import BULK, URGENT, EmbeddingQueue
 from cuecard._search.embedders import DEFAULT_MODEL, load_embedder
@@ -41,6 +42,20 @@ async def test_a_lone_tenant_has_every_thread(held):
     jobs = [queue.submit("hold", BULK, "noisy") for _ in range(3)]
     await until_started(*jobs[:2])
     assert jobs[2].started is None
+
+
+@pytest.mark.parametrize(("has_calls", "most"), [(False, 4), (True, 1)])
+async def test_memories_leave_a_thread_free_while_there_are_calls(held, has_calls, most):
+    queue, gate = held(2)
+    if has_calls:
+        await queue.shares.run("shop", "live", asyncio.sleep, 0)
+    memories = [Memory(str(n), "hold", "is", 0, False, ()) for n in range(4)]
+    embedding = asyncio.create_task(queue.with_vectors(memories, "shop"))
+    for _ in range(10):
+        await asyncio.sleep(0)
+    assert queue.waiting == most
+    gate.set()
+    assert all(memory.vector for memory in await asyncio.wait_for(embedding, 60))
 
 
 async def test_a_crowding_tenant_leaves_a_thread_to_the_others(held):

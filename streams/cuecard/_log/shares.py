@@ -35,6 +35,7 @@ _GIVES_WAY_S = 0.025
 _LINGER_S = 0.001
 _LIVE_STEPS_PER_BULK = 4
 _LONG_QUEUE = 32
+_PASSES_BETWEEN_STEPS = 4
 _AT_ONCE = {"index": 3, "summary": 2}
 
 
@@ -234,13 +235,14 @@ async def paced(items: Iterable[T]) -> AsyncIterator[T]:
 
 
 async def in_steps(steps: Generator[None, None, T]) -> T:
-    """Its result, paced in the same way."""
+    """Its result. A final takes dozens of passes of the event loop, so most are left free of these steps."""
     started = perf_counter()
     try:
         while True:
             next(steps)
             if perf_counter() - started > _STEP_S:
-                await asyncio.sleep(0)
+                for _ in range(_PASSES_BETWEEN_STEPS):
+                    await asyncio.sleep(0)
                 started = perf_counter()
     except StopIteration as returned:
         result: T = returned.value

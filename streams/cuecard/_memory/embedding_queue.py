@@ -72,11 +72,14 @@ class EmbeddingQueue:
     async def with_vectors(self, memories: Sequence[Memory], tenant: str = NOBODY) -> list[Memory]:
         embedded, at_once = list(memories), _BULK_JOBS_PER_THREAD * len(self._threads)
         missing = [i for i, m in enumerate(memories) if m.vector is None or m.model != self.model]
-        waiting, slots = iter(missing), self.shares.of(tenant).slots("embedding", at_once)
+        waiting, share = iter(missing), self.shares.of(tenant)
+        # With every core embedding, the event loop and the broker would wait for one as each call ends.
+        beside_calls = share.slots("embedding beside calls", max(1, len(self._threads) - 1))
 
         # One text a job, so that a caller's final never waits behind more than one.
         async def drain() -> None:
             for i in waiting:
+                slots = beside_calls if self.shares.has_live_calls else share.slots("embedding", at_once)
                 async with slots:
                     text = text_to_embed(memories[i].searched_text, memories[i].speaker)
                     vector = await self.submit(text, BULK, tenant).result

@@ -76,11 +76,18 @@ class Switchboard:
     def __post_init__(self) -> None:
         self._lines: list[_Line] = []
         self._open: dict[Call, Transport] = {}
+        self._refused: dict[Call, bytes] = {}
+        """Calls whose start was refused, with that event."""
         self._callers = map(business.caller, itertools.cycle(range(self.callers)))
         self._chance = random.Random(0)
 
     async def connect(self, count: int) -> None:
         """Adds lines up to `count`, each at a random point of a call. Its earlier turns are sent at once."""
+        while self._refused:  # or one trial's overload would fail the next ones
+            call, start = self._refused.popitem()
+            if call in self._open:
+                self._open[call].close()
+                await _catch_up(self._dial(call), start)
         new = []
         while len(self._lines) < count:
             script = cues(f"{self.name}-{len(self._lines)}", self._callers, self.entries)
@@ -156,7 +163,7 @@ class Switchboard:
     def _send(self, cue: Cue, event: bytes, heard: Heard) -> Awaitable[bytes | None]:
         match cue.kind:
             case "start":
-                return self._greet(self._dial(cue.call), event)
+                return self._greet(cue.call, self._dial(cue.call), event)
             case "final":
                 return self._ask(self._open[cue.call], cue, event, heard.checker)
             case "end":
@@ -164,8 +171,10 @@ class Switchboard:
                 return self._hang_up(self._open.pop(cue.call), event)
         return self._open[cue.call].publish(event)
 
-    async def _greet(self, transport: Transport, event: bytes) -> None:
+    async def _greet(self, call: Call, transport: Transport, event: bytes) -> None:
+        self._refused[call] = event
         card = msgspec.json.decode(await transport.publish_and_read(event, int(GREETING_S * 1000)))
+        del self._refused[call]
         if card["pending"]:
             raise WrongAnswer("the greeting's card was pending")
         if self.has_profiles and not any(text in card["text"] for text in business.profile_texts()):

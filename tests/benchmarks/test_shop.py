@@ -95,6 +95,28 @@ async def test_calls_are_whole_however_trials_are_cut_short(wiretap):
     assert len({events[0]["user_id"] for events in sent.values()}) == len(sent)
 
 
+async def test_a_call_that_was_refused_at_its_start_is_opened_again_before_the_next_trial(
+    wiretap, monkeypatch
+):
+    async def refuse(*_):
+        raise WrongAnswer("status 429")
+
+    board, sent = wiretap
+    await board.connect(40)
+    with monkeypatch.context() as overloaded, pytest.raises(WrongAnswer):
+        overloaded.setattr(
+            board.transport,
+            "publish_and_read",
+            lambda self, events, _: (
+                refuse() if b"session.started" in events else asyncio.sleep(0, b'{"memories":[]}')
+            ),
+        )
+        await board.plan(40, 70, Heard())()
+    (refused,) = [events for events in sent.values() if not events]
+    await board.connect(40)
+    assert [event["type"] for event in refused] == ["session.started"]
+
+
 @pytest.mark.parametrize("count", [7, 300])
 async def test_a_confirmation_has_a_thousand_cards_and_its_share_of_ends(wiretap, count):
     board, heard = wiretap[0], Heard()

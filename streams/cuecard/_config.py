@@ -119,7 +119,7 @@ class Config(SessionSettings, Limits):
     embedding_model: str = "all-MiniLM-L6-v2"
     """A hub name or a folder. All but the default model need the `sentence-transformers` extra."""
     embedding_threads: _Positive = min(4, os.cpu_count() or 1)
-    """Threads that embed. The default is the number of cores, up to 4."""
+    """Threads that embed. Default: the cores, up to 4. During calls, new memories leave one free."""
     index_cache_mb: Annotated[float, Field(gt=0)] = 512
     """Memory for search indexes. The least recently used leave first, of the tenant with most."""
     models: list[Model] = Field(default=[])

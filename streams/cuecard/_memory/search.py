@@ -1,6 +1,7 @@
 """One search from start to finish: embed the words, ask each owner's partition, merge."""
 
 import time
+import weakref
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -66,8 +67,8 @@ class MemorySearch:
     _queries: Counter[str] = field(default_factory=Counter)
     _waiting: int = 0
     """Searches that are waiting for the model."""
-    _global_rows: ReadableRows | None = None
-    """As the last search had them."""
+    _global_rows: weakref.ref[ReadableRows] | None = None
+    """As the last search had them. A closed partition's must be freed."""
 
     def __post_init__(self) -> None:
         self._quick = QuickVectors(self.embeddings)
@@ -138,7 +139,7 @@ class MemorySearch:
 
     def _read_ahead(self, lookup: Lookup) -> IndexQuery | None:
         """Does the words' part of searching the knowledge base here, while the model runs on another core."""
-        owner, rows = lookup.owners[-1], self._global_rows
+        owner, rows = lookup.owners[-1], None if self._global_rows is None else self._global_rows()
         if rows is None or owner.scope != "global" or not (index := self.indexes.loaded(rows, owner.group)):
             return None
         query, own_text = query_for(index, owner, lookup)
@@ -155,7 +156,8 @@ class MemorySearch:
         hits, near_misses = [], []
         for owner in lookup.owners:
             if owner.scope == "global":
-                rows = self._global_rows = await self.global_copy.global_rows()
+                rows = await self.global_copy.global_rows()
+                self._global_rows = weakref.ref(rows)
                 found = await self._search_global(rows, owner, lookup, vector, ahead)
             else:
                 found = await self.router.ask(
